@@ -1,0 +1,1 @@
+"""Random forests in Python and Numba, with the API of scikit-learn."""
