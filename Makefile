@@ -1,0 +1,50 @@
+# Each target makes the virtual environment that it needs. Choose the interpreter with PYTHON=python3.12,
+# and pass options on with ARGS, as in: make compare ARGS="adult diamonds"
+PYTHON ?= python3
+
+DEV := .venv-dev
+DEMO := .venv-demo
+BENCH := .venv-bench
+
+.PHONY: demo test test-bounds lint compare accuracy bench bench-quick
+
+demo: $(DEMO)/installed
+	$(DEMO)/bin/python examples/demo.py $(ARGS)
+
+test: $(DEV)/installed
+	$(DEV)/bin/python -m pytest $(ARGS)
+
+# Numba's cache ignores compile options, so checked kernels need a folder of their own.
+test-bounds: $(DEV)/installed
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/build/numba-boundscheck" \
+		$(DEV)/bin/python -m pytest tests/engine $(ARGS)
+
+lint: $(DEV)/installed
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/mypy fastforest
+	$(DEV)/bin/lint-imports
+
+compare: $(BENCH)/installed
+	$(BENCH)/bin/python -m benchmarks.compare $(ARGS)
+
+accuracy: $(BENCH)/installed
+	$(BENCH)/bin/python -m benchmarks.accuracy $(ARGS)
+
+bench: $(DEV)/installed
+	test -f ~/.asv-machine.json || $(DEV)/bin/asv machine --yes
+	$(DEV)/bin/asv run --python=same --show-stderr $(ARGS)
+
+# Runs each small case once: it finds broken benchmarks, and its times mean little.
+bench-quick:
+	FASTFOREST_BENCH_SIZES=small $(MAKE) bench ARGS="--quick $(ARGS)"
+
+# oneDAL stays out of the test environment, since it brings a threading library that users will not have.
+$(DEMO)/installed: REQUIREMENT := .
+$(DEV)/installed: REQUIREMENT := .[dev,plot,dask,onnx]
+$(BENCH)/installed: REQUIREMENT := .[bench]
+
+.venv-%/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable "$(REQUIREMENT)"
+	touch $@

@@ -1,0 +1,1 @@
+"""Speed, memory and loss, measured beside other random forest libraries."""
