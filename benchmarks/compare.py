@@ -14,7 +14,7 @@ from statistics import geometric_mean
 from benchmarks import libraries, workloads
 from benchmarks.libraries import OURS
 from benchmarks.report import figure, print_header, print_row
-from benchmarks.timing import time_best, time_once
+from benchmarks.timing import best_timing, single_timing
 from benchmarks.workloads import Split, Workload
 
 # Each metric with its title and significant digits. Lower is better in all of them.
@@ -31,9 +31,9 @@ Result = dict[str, dict[str, float]]  # One workload's figures, by library and t
 
 def measure(library: str, workload: Workload, split: Split) -> dict[str, float]:
     """Measure one library on one workload."""
-    warm_up = time_once(lambda: libraries.warm_up(library, workload, split))
-    fit = time_best(lambda: libraries.make_forest(library, workload).fit(split.X_train, split.y_train))
-    predict = time_best(lambda: libraries.predict(fit.result, split.X_test))
+    warm_up = single_timing(lambda: libraries.warm_up(library, workload, split))
+    fit = best_timing(lambda: libraries.make_forest(library, workload).fit(split.X_train, split.y_train))
+    predict = best_timing(lambda: libraries.predict(fit.result, split.X_test))
     return {
         "fit_seconds": fit.seconds,
         "predict_seconds": predict.seconds,

@@ -30,7 +30,7 @@ def wait_until_idle() -> None:
     raise RuntimeError("threads of this process stay busy between jobs; is OMP_WAIT_POLICY set to active?")
 
 
-def time_once(call: Callable[[], Any]) -> Timing:
+def single_timing(call: Callable[[], Any]) -> Timing:
     """Time a single run, compilation included."""
     compiling: list[float] = []
     with event.install_timer("numba:compiler_lock", compiling.append):
@@ -40,14 +40,14 @@ def time_once(call: Callable[[], Any]) -> Timing:
     return Timing(result, seconds, sum(compiling))
 
 
-def time_best(call: Callable[[], Any]) -> Timing:
+def best_timing(call: Callable[[], Any]) -> Timing:
     """Take the best of a few runs. A run that compiles a kernel serves as a warm-up and is not counted."""
     wait_until_idle()
     seconds: list[float] = []
     compile_seconds = 0.0
     for _ in range(MAX_RUNS):
         run = None  # Frees the previous result, which can be gigabytes.
-        run = time_once(call)
+        run = single_timing(call)
         compile_seconds += run.compile_seconds
         if not run.compile_seconds:
             seconds.append(run.seconds)
