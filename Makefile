@@ -23,7 +23,7 @@ lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy fastforest
-	$(DEV)/bin/lint-imports
+	$(DEV)/bin/lint-imports --no-logo
 
 compare: $(BENCH)/installed
 	$(BENCH)/bin/python -m benchmarks.compare $(ARGS)
@@ -36,8 +36,9 @@ bench: $(DEV)/installed
 	$(DEV)/bin/asv run --python=same --show-stderr $(ARGS)
 
 # Runs each small case once: it finds broken benchmarks, and its times mean little.
+# Forking saves each case a second or two of imports.
 bench-quick:
-	FASTFOREST_BENCH_SIZES=small $(MAKE) bench ARGS="--quick $(ARGS)"
+	FASTFOREST_BENCH_SIZES=small $(MAKE) bench ARGS="--quick --launch-method=forkserver $(ARGS)"
 
 # oneDAL stays out of the test environment, since it brings a threading library that users will not have.
 $(DEMO)/installed: REQUIREMENT := .

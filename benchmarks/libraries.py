@@ -4,6 +4,7 @@ import pickle
 from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,10 +42,15 @@ def peer_version(library: str) -> str:
     return version(LIBRARIES[library].distribution)
 
 
+def module(library: str) -> ModuleType:
+    """Import the module that holds a library's forests."""
+    return import_module(LIBRARIES[library].module)
+
+
 def make_forest(library: str, workload: Workload, **overrides: Any) -> Any:
     """Build a library's unfitted forest for a workload, with that library's defaults for the rest."""
     class_name = "RandomForestClassifier" if workload.task == CLASSES else "RandomForestRegressor"
-    forest_class = getattr(import_module(LIBRARIES[library].module), class_name)
+    forest_class = getattr(module(library), class_name)
     common = {"n_estimators": workload.n_trees, "n_jobs": N_THREADS, "random_state": 0}
     return forest_class(**(common | workload.parameters | overrides))
 

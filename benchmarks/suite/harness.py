@@ -6,12 +6,16 @@ from functools import cache
 
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
-from benchmarks.libraries import OURS, SKLEARN
+from benchmarks import libraries
 from benchmarks.workloads import WORKLOADS, Data, MissingDataError
 
 MAX_ROWS = {"small": 2_000, "large": sys.maxsize}
 SIZES = os.environ.get("FASTFOREST_BENCH_SIZES", "small,large").split(",")
-LIBRARIES = [OURS, SKLEARN]
+LIBRARIES = [libraries.OURS, libraries.SKLEARN]
+
+# Imported up front, so that peak memory starts from the same base for both and forked cases start at once.
+for library in LIBRARIES:
+    libraries.module(library)
 
 
 class Timed:
