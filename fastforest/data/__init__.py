@@ -1,0 +1,1 @@
+"""Sources, schema and bins: anything that a user may pass becomes ranks here."""

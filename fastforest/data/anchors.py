@@ -1,0 +1,64 @@
+"""Keep apart integers and nanosecond times that float64 would merge.
+
+An *anchor* is an exact training value. Its *position* is the float nearest to it, nudged up where
+needed to stay above the position before. A value is encoded as the position of its nearest anchor.
+"""
+
+import numpy as np
+
+from fastforest.data.limits import MAX_LEVELS
+from fastforest.data.values import NANOSECONDS
+
+_SIGN_MASK = np.int64(2**63 - 1)
+
+
+def choose_anchors(distinct: np.ndarray, is_time: bool) -> tuple[int, ...]:
+    """Return anchors for sorted distinct values, or none if their floats are all distinct."""
+    floats = _nearest_floats(distinct, is_time)
+    if np.all(floats[1:] > floats[:-1]):
+        return ()
+    if len(distinct) > MAX_LEVELS:
+        distinct = distinct[np.arange(MAX_LEVELS) * (len(distinct) - 1) // (MAX_LEVELS - 1)]
+    return tuple(distinct.tolist())
+
+
+class Anchors:
+    """Sorted exact values and their positions."""
+
+    def __init__(self, anchors: tuple[int, ...], is_time: bool) -> None:
+        self.values = np.array(anchors, np.uint64 if anchors[-1] >= 2**63 else np.int64)
+        steps = np.arange(len(anchors))
+        order = _flip_negatives(_nearest_floats(self.values, is_time).view(np.int64))
+        self.positions = _flip_negatives(np.maximum.accumulate(order - steps) + steps).view(np.float64)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """Return the position of the anchor nearest to each integer or float."""
+        exact = self._clipped(values)
+        above = np.searchsorted(self.values, exact).clip(1, len(self.values) - 1)
+        # Unsigned differences are right even across the whole range of int64.
+        anchors, exact = self.values.view(np.uint64), exact.view(np.uint64)
+        nearer_below = exact - anchors[above - 1] <= anchors[above] - exact
+        return np.where(np.isnan(values), np.nan, self.positions[above - nearer_below])
+
+    def value_at(self, position: float) -> int:
+        """Return the last anchor at or below a position."""
+        return int(self.values[max(int(self.positions.searchsorted(position, "right")) - 1, 0)])
+
+    def _clipped(self, values: np.ndarray) -> np.ndarray:
+        low, high = self.values[0], self.values[-1]
+        if values.dtype.kind == "f":
+            values = np.rint(values)
+        inside = (values > low) & (values < high)
+        exact = np.where(inside, values, 0).astype(self.values.dtype)
+        return np.where(inside, exact, np.where(values >= high, high, low))
+
+
+def _nearest_floats(exact: np.ndarray, is_time: bool) -> np.ndarray:
+    if is_time:
+        return exact // NANOSECONDS + exact % NANOSECONDS / NANOSECONDS
+    return exact.astype(np.float64)
+
+
+def _flip_negatives(bits: np.ndarray) -> np.ndarray:
+    """Map the bits of floats to integers in the same order, one apart for neighbours, and back."""
+    return np.where(bits < 0, bits ^ _SIGN_MASK, bits)

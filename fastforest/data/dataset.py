@@ -1,0 +1,272 @@
+"""Training data: any input as a schema, targets, weights and blocks of floats."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastforest.data import targets
+from fastforest.data.limits import HOLD_BYTES, check_shape
+from fastforest.data.matrices import MatrixSource, matrix_blocks
+from fastforest.data.schema import Schema
+from fastforest.data.source import Source, quoted
+from fastforest.data.survey import EXACT_INTEGERS, survey_columns
+from fastforest.data.table import open_source
+from fastforest.data.targets import Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Checked training data. Rows dropped for a missing target appear nowhere but in `n_dropped`.
+
+    Attributes
+    ----------
+    schema : Schema
+        How the columns were encoded.
+    n_rows, n_dropped : int
+        The numbers of rows kept and dropped.
+    y : ndarray or None
+        The targets, 1-D or 2-D as given.
+    target_names : list of str or None
+        Their names, if they had any.
+    sample_weight : ndarray of float64 or None
+        The weight of each row.
+    groups : ndarray or None
+        The group of each row.
+    blocks : callable
+        Returns a new iterator over the encoded blocks, in row order. Blocks must not be written to.
+    """
+
+    schema: Schema
+    n_rows: int
+    n_dropped: int
+    y: Any
+    target_names: list[str] | None
+    sample_weight: np.ndarray | None
+    groups: np.ndarray | None
+    blocks: Callable[[], Iterator[Any]] = field(repr=False)
+
+
+def read_training(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    *,
+    categorical_features: Any = None,
+    drop_missing_target: bool = False,
+    time_parts: bool = True,
+) -> Dataset:
+    """Check training data and learn its schema.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, table, path or Table
+        The features, and any columns that the next three arguments name.
+    y, sample_weight, groups : array-like, str or None
+        Values for each row, or the name of a column. `y` may also be a list of names.
+    categorical_features : list of str or int, or boolean mask, optional
+        Feature columns whose numbers are codes of categories.
+    drop_missing_target : bool
+        Whether to drop rows without a target, rather than refuse them.
+    time_parts : bool
+        Whether a timestamp's hour, weekday and month, where they vary, are features too.
+
+    Returns
+    -------
+    Dataset
+    """
+    given = {"y": y, "sample_weight": sample_weight, "groups": groups}
+    given = {role: value for role, value in given.items() if value is not None}
+    source = open_source(X)
+    named = {role: names for role, value in given.items() if (names := targets.column_names(value, source))}
+    features = _Features(source, named, categorical_features)
+    vectors = _read_vectors(features, given, named)
+    n_read = features.count_rows()
+
+    target = vectors.get("y")
+    kept = _rows_with_target(target, drop_missing_target)
+    n_rows = n_read if kept is None else int(kept.sum())
+    weights = targets.kept_weights(vectors["sample_weight"], kept) if "sample_weight" in vectors else None
+    schema = features.learn_schema(_counted_rows(kept, weights), time_parts)
+    return Dataset(
+        schema=schema,
+        n_rows=n_rows,
+        n_dropped=n_read - n_rows,
+        y=None if target is None else targets.kept_target(target, kept),
+        target_names=None if target is None else target.names,
+        sample_weight=weights,
+        groups=targets.kept_groups(vectors["groups"], kept) if "groups" in vectors else None,
+        blocks=features.block_maker(schema, kept),
+    )
+
+
+class _Features:
+    """The feature columns of a source: as one numeric matrix if they are one, or else read through Arrow."""
+
+    def __init__(self, source: Source, named: dict[str, list[str]], categorical_features: Any) -> None:
+        self.source = source
+        self.matrix: Any = None
+        self.n_rows = source.n_rows
+        is_whole = not (named or source.left_out)
+        if (
+            isinstance(source, MatrixSource)
+            and is_whole
+            and categorical_features is None
+            and source.is_numeric
+        ):
+            check_shape(source.n_rows, source.n_columns)
+            if _is_exact(source.values):
+                self.matrix, self.keeps_names = source.values, False
+                return
+        for role, names in named.items():
+            source.require(names, f"the column given as {role}")
+        if unknown := [name for name in source.dropped if name not in source.names]:
+            source.require(unknown, "columns listed in drop=")
+        taken = dict.fromkeys(name for names in named.values() for name in names)
+        self.names = [name for name in source.feature_names() if name not in taken]
+        self.keeps_names = source.has_names or not is_whole
+        check_shape(source.n_rows, len(self.names))
+        source.require(self.names, "feature columns")
+        self.categorical = _categorical_positions(categorical_features, self.names)
+        if source.stores_no_types:
+            source.expect({self.names[index]: "category" for index in self.categorical})
+        matrix = None if self.categorical else source.matrix(self.names)
+        if matrix is not None and _is_exact(matrix):
+            self.matrix = matrix
+        else:
+            self.source = source.hold([*self.names, *taken])
+        self.n_rows = self.source.n_rows
+
+    def read_whole(self, names: list[str]) -> pa.Table:
+        """Read a few columns into memory."""
+        table = pa.concat_tables(self.source.read(names))
+        self.n_rows = len(table)
+        return table
+
+    def count_rows(self) -> int:
+        """Return the number of rows, reading one column if nothing has told it yet."""
+        if self.n_rows is None:
+            self.n_rows = sum(map(len, self.source.read(self.names[:1])))
+        check_shape(self.n_rows, len(self.names) if self.matrix is None else self.matrix.shape[1])
+        return self.n_rows
+
+    def learn_schema(self, counted: np.ndarray | None, time_parts: bool) -> Schema:
+        """Describe the columns from the rows marked in `counted`."""
+        names = self.names if self.keeps_names else None
+        if self.matrix is not None:
+            return Schema(self.matrix.shape[1], names)
+        described = survey_columns(self.source, self.names, self.categorical, counted, time_parts)
+        return Schema(len(self.names), names, described)
+
+    def block_maker(self, schema: Schema, kept: np.ndarray | None) -> Callable[[], Iterator[Any]]:
+        """Return a function that yields the blocks, encoding them now and only once if they are small."""
+        n_rows = self.count_rows()
+
+        def make() -> Iterator[Any]:
+            blocks = (
+                schema.blocks(self.source, self.names) if self.matrix is None else matrix_blocks(self.matrix)
+            )
+            return _kept_rows(blocks, kept, n_rows)
+
+        if 8 * n_rows * schema.n_features > HOLD_BYTES and not hasattr(self.matrix, "nnz"):
+            return make
+        return list(make()).__iter__
+
+
+def _is_exact(matrix: Any) -> bool:
+    """Tell whether float64 can stand for a matrix. A sparse one has no other way."""
+    if matrix.dtype.kind not in "iu" or matrix.dtype.itemsize < 8 or not isinstance(matrix, np.ndarray):
+        return True
+    return max(-int(matrix.min()), int(matrix.max())) <= EXACT_INTEGERS
+
+
+def _read_vectors(
+    features: _Features, given: dict[str, Any], named: dict[str, list[str]]
+) -> dict[str, Vector]:
+    vectors = {}
+    if named:
+        table = features.read_whole(list(dict.fromkeys(name for names in named.values() for name in names)))
+    n_rows = features.count_rows()
+    for role, value in given.items():
+        if isinstance(value, str):
+            vectors[role] = targets.from_arrow(table[value], role)._replace(names=[value])
+        elif role in named:
+            vectors[role] = targets.from_table(table.select(named[role]), role)
+        elif role == "sample_weight" and isinstance(value, Real):
+            vectors[role] = targets.read_vector(np.full(n_rows, value), role)
+        else:
+            vectors[role] = targets.read_vector(value, role)
+        if (length := len(vectors[role].values)) != n_rows:
+            raise ValueError(
+                f"Found inconsistent numbers of samples: X has {targets.count_rows(n_rows)}, "
+                f"but {role} has {length:,}."
+            )
+    return vectors
+
+
+def _rows_with_target(target: Vector | None, drop: bool) -> np.ndarray | None:
+    if target is None or target.missing is None:
+        return None
+    name = f" ({quoted(target.names)})" if target.names else ""
+    if target.missing.all():
+        raise ValueError(f"Input y contains NaN: the target{name} is missing in every row.")
+    if not drop:
+        raise ValueError(
+            f"Input y contains NaN: the target{name} is missing in "
+            f"{targets.count_rows(target.missing.sum())}. Set drop_missing_target=True to leave them out."
+        )
+    return ~target.missing
+
+
+def _counted_rows(kept: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray | None:
+    """Mark, among all rows read, those that have a target and some weight."""
+    if weights is None or weights.all():
+        return kept
+    if kept is None:
+        return weights > 0
+    counted = kept.copy()
+    counted[kept] = weights > 0
+    return counted
+
+
+def _kept_rows(blocks: Iterator[Any], kept: np.ndarray | None, n_rows: int) -> Iterator[Any]:
+    start = 0
+    for block in blocks:
+        stop = start + block.shape[0]
+        if stop > n_rows:
+            start = stop
+            break
+        if kept is None or kept[start:stop].all():
+            yield block
+        elif kept[start:stop].any():
+            yield block[kept[start:stop]]
+        start = stop
+    # Callers size their arrays by the first count, and kernels check no bounds.
+    if start != n_rows:
+        raise ValueError(f"The data changed while it was being read: it no longer has {n_rows:,} rows.")
+
+
+def _categorical_positions(given: Any, names: list[str]) -> set[int]:
+    if given is None:
+        return set()
+    items = [
+        item.item() if isinstance(item, np.generic) else item for item in np.ravel(np.array(given, object))
+    ]
+    if items and all(isinstance(item, bool) for item in items):
+        if len(items) != len(names):
+            raise ValueError(
+                f"categorical_features is a mask of {len(items)} values, for {len(names)} features."
+            )
+        return {index for index, is_marked in enumerate(items) if is_marked}
+    position: dict[Any, int] = {name: index for index, name in enumerate(names)}
+    position |= {index: index % len(names) for index in range(-len(names), len(names))}
+    if unknown := [item for item in items if type(item) not in (str, int) or item not in position]:
+        raise ValueError(
+            f"categorical_features must hold names or positions of the {len(names)} feature columns, "
+            f"but has {quoted(unknown)}."
+        )
+    return {position[item] for item in items}

@@ -1,0 +1,147 @@
+"""Learn what a schema needs from the training rows: levels, time parts and anchors.
+
+A *survey* sees one column, array by array, and then gives its `Column`. Results depend only on the
+set of rows, never on their order, chunking or encoding.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastforest.data import values
+from fastforest.data.anchors import choose_anchors
+from fastforest.data.columns import NUMBER, Column, unsupported_type_error, zone_of
+from fastforest.data.limits import MAX_LEVELS
+from fastforest.data.source import Source
+
+EXACT_INTEGERS = 2**53
+
+
+class _LevelSurvey:
+    """Counts the rows of each level."""
+
+    needs_anchors = False
+
+    def __init__(self) -> None:
+        self.tallies: list[pa.Table] = []
+
+    def see(self, array: pa.Array) -> None:
+        if isinstance(array, pa.DictionaryArray):
+            counts = np.bincount(array.indices.drop_null().to_numpy().astype(np.intp, copy=False))
+            used = np.flatnonzero(counts)
+            levels, counts = values.level_keys(array.dictionary.take(used)), counts[used]
+        else:
+            levels, counts = pc.value_counts(values.level_keys(array)).flatten()
+        self.tallies.append(pa.table([levels, counts], names=["level", "rows"]))
+        # Merging whenever the backlog has doubled bounds memory, at a constant cost per row.
+        if sum(map(len, self.tallies)) > 2 * len(self.tallies[0]) + 2**20:
+            self.tallies = [self._merged()]
+
+    def _merged(self) -> pa.Table:
+        groups = pa.concat_tables(self.tallies).group_by("level", use_threads=False)
+        return (
+            groups.aggregate([("rows", "sum")]).rename_columns({"rows_sum": "rows"}).select(["level", "rows"])
+        )
+
+    def column(self) -> Column:
+        if not self.tallies:
+            return NUMBER
+        tally = self._merged().drop_null()
+        if pa.types.is_floating(tally["level"].type):
+            tally = tally.filter(pc.is_finite(tally["level"]))
+        n_seen = len(tally)
+        if n_seen > MAX_LEVELS:
+            order = [("rows", "descending"), ("level", "ascending")]
+            tally = tally.take(pc.select_k_unstable(tally, MAX_LEVELS - 1, order))
+        levels = [_whole(level) for level in sorted(tally["level"].to_pylist())]
+        return Column("category", tuple(levels), n_seen - len(levels)) if levels else NUMBER
+
+
+class _RangeSurvey:
+    """Notes whether float64 may merge values, and which parts of a timestamp vary."""
+
+    def __init__(self, arrow_type: pa.DataType, with_parts: bool) -> None:
+        self.kind = str(values.family(arrow_type))
+        self.zone = zone_of(arrow_type)
+        self.needs_anchors = False
+        self.parts = values.TIME_PARTS if with_parts and self.kind == "timestamp" else ()
+        self.constant_parts: dict[str, float | None] = dict.fromkeys(self.parts)
+
+    def see(self, array: pa.Array) -> None:
+        if self.kind == "number":
+            low, high = pc.min_max(array).as_py().values()
+            self.needs_anchors |= low is not None and max(-low, high) > EXACT_INTEGERS
+            return
+        array = array.drop_null()
+        if getattr(array.type, "unit", None) == "ns" and not self.needs_anchors:
+            ticks = array.view(pa.int64()).to_numpy()
+            self.needs_anchors = bool(np.any(ticks // 1000 * 1000 != ticks))
+        if len(array) and self.constant_parts:
+            parts = tuple(self.constant_parts)
+            for part, found in zip(parts, values.time_parts(array, parts, self.zone), strict=True):
+                if self.constant_parts[part] is None:
+                    self.constant_parts[part] = found[0]
+                if np.any(found != self.constant_parts[part]):
+                    del self.constant_parts[part]
+
+    def column(self) -> Column:
+        parts = tuple(part for part in self.parts if part not in self.constant_parts)
+        return Column(self.kind, time_zone=self.zone, parts=parts)
+
+
+def survey_columns(
+    source: Source, names: list[str], categorical: set[int], counted: np.ndarray | None, with_parts: bool
+) -> dict[int, Column]:
+    """Describe, by position in `names`, the columns that are not plain numbers.
+
+    Only the rows marked in `counted` are looked at, or all of them if it is None.
+    """
+    surveys: dict[str, _LevelSurvey | _RangeSurvey] = {}
+    for index, (name, arrow_type) in enumerate(zip(names, source.types(names), strict=True)):
+        family = values.family(arrow_type)
+        if family is None:
+            raise unsupported_type_error(name, arrow_type)
+        if index in categorical or family == "text" or pa.types.is_dictionary(arrow_type):
+            surveys[name] = _LevelSurvey()
+        elif family != "number" or values.value_type(arrow_type) in (pa.int64(), pa.uint64()):
+            surveys[name] = _RangeSurvey(arrow_type, with_parts)
+    for name, array in _counted_arrays(source, list(surveys), counted):
+        surveys[name].see(array)
+    columns = {name: survey.column() for name, survey in surveys.items()}
+
+    exact: dict[str, list[np.ndarray]] = {name: [] for name in surveys if surveys[name].needs_anchors}
+    for name, array in _counted_arrays(source, list(exact), counted):
+        exact[name].append(values.exact_values(array.drop_null()))
+    for name, pieces in exact.items():
+        anchors = choose_anchors(_distinct(np.concatenate(pieces)), columns[name].kind != "number")
+        columns[name] = replace(columns[name], anchors=anchors)
+    return {index: columns[name] for index, name in enumerate(names) if columns.get(name, NUMBER) != NUMBER}
+
+
+def _counted_arrays(
+    source: Source, names: list[str], counted: np.ndarray | None
+) -> Iterator[tuple[str, pa.Array]]:
+    if not names:
+        return
+    start = 0
+    for table in source.read(names):
+        for name, column in zip(names, table.columns, strict=True):
+            row = start
+            for array in values.chunks(column):
+                yield name, array if counted is None else array.filter(counted[row : row + len(array)])
+                row += len(array)
+        start += len(table)
+
+
+def _distinct(integers: np.ndarray) -> np.ndarray:
+    # np.unique hashes integers first, which is many times slower when most are distinct.
+    integers.sort()
+    return integers[np.append(True, integers[1:] != integers[:-1])]
+
+
+def _whole(level: str | float) -> str | float:
+    """Write 3.0 as 3, so that codes give the same levels whether they come as integers or floats."""
+    return int(level) if isinstance(level, float) and level.is_integer() else level

@@ -1,0 +1,170 @@
+"""Targets, weights and groups: the values beside the features, one per row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from fastforest.data import values
+from fastforest.data.frames import series_to_arrow
+from fastforest.data.source import Source
+from fastforest.data.table import is_instance, is_single_column, open_source
+
+
+class Vector(NamedTuple):
+    """Values in their own dtype, and a mask of the rows that lack one (None if no row does)."""
+
+    values: np.ndarray
+    missing: np.ndarray | None
+    names: list[str] | None = None
+
+
+def column_names(given: Any, source: Source) -> list[str]:
+    """Return the columns that an argument names, or none if it holds the values themselves."""
+    if isinstance(given, str):
+        return [given]
+    if not isinstance(given, list | tuple) or not all(isinstance(item, str) for item in given):
+        return []
+    # A list of text may also be one label for each row.
+    could_be_names = len(given) != source.n_rows and len(set(given)) == len(given)
+    return list(given) if could_be_names and not set(given).isdisjoint(source.names) else []
+
+
+def read_vector(given: Any, role: str) -> Vector:
+    """Convert an array-like of one or two dimensions. `role` is the argument's name, for errors."""
+    if isinstance(given, np.ndarray | list | tuple):
+        return _from_numpy(given, role)
+    if sparse.issparse(given):
+        raise ValueError(f"A sparse matrix is not supported for {role}. Pass {role}.toarray().")
+    if is_single_column(given):
+        name = getattr(given, "name", None)
+        return _from_series(given, role)._replace(names=[name] if isinstance(name, str) and name else None)
+    if isinstance(given, pa.RecordBatch) or hasattr(given, "__arrow_c_stream__"):
+        source = open_source(given)
+        names = source.feature_names()
+        source.require(names, f"columns of {role}")
+        vector = from_table(pa.concat_tables(source.read(names)), role)
+        return vector if source.has_names else vector._replace(names=None)
+    return _from_numpy(given, role)
+
+
+def from_table(table: pa.Table, role: str) -> Vector:
+    """Convert columns into a 2-D vector."""
+    if not table.num_columns:
+        raise ValueError(f"{role} has no columns.")
+    vectors = [from_arrow(column, role) for column in table.columns]
+    masks = [vector.missing for vector in vectors if vector.missing is not None]
+    stacked = np.column_stack([vector.values for vector in vectors])
+    return Vector(stacked, np.any(masks, axis=0) if masks else None, table.column_names)
+
+
+def from_arrow(column: pa.ChunkedArray, role: str) -> Vector:
+    """Convert one column. Integers and booleans keep their type even if some are missing."""
+    if values.family(column.type) is None:
+        raise TypeError(f"{role} has the unsupported type {column.type}.")
+    pieces = [_labels(array) for array in values.chunks(column)] or [(np.empty(0), np.empty(0, bool))]
+    labels, missing = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
+    return Vector(labels, missing if missing.any() else None)
+
+
+def _labels(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    if values.family(array.type) == "text":
+        # One Python string for each distinct label, rather than for each row.
+        array = array if isinstance(array, pa.DictionaryArray) else array.dictionary_encode()
+        distinct = np.array([*array.dictionary.to_pylist(), None], dtype=object)
+        codes = array.indices.cast(pa.int64()).fill_null(len(distinct) - 1).to_numpy()
+        return distinct.take(codes), np.equal(distinct, np.array(None)).take(codes)
+    array = values.decoded(array)
+    missing = array.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+    if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
+        return values.numbers(array), missing
+    if array.null_count and (pa.types.is_integer(array.type) or pa.types.is_boolean(array.type)):
+        array = array.fill_null(pa.scalar(0).cast(array.type))
+    return array.to_numpy(zero_copy_only=False), missing
+
+
+def _from_series(series: Any, role: str) -> Vector:
+    if is_instance(series, "pandas", "Series"):
+        if isinstance(series.dtype, np.dtype):
+            return _from_numpy(series.to_numpy(), role)
+        series = series_to_arrow(series, role)
+    return from_arrow(pa.chunked_array([series] if isinstance(series, pa.Array) else series), role)
+
+
+def _from_numpy(given: Any, role: str) -> Vector:
+    array = np.asarray(given)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {role}.")
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise ValueError(f"{role} must hold a value for each row, but has the shape {array.shape}.")
+    if array.dtype.kind == "U" and isinstance(given, list | tuple) and (array == "nan").any():
+        # NumPy has turned any NaN among the text into the label "nan".
+        array = np.array(given, dtype=object)
+    missing = _missing_cells(array)
+    if isinstance(given, np.ma.MaskedArray):
+        missing = np.ma.getmaskarray(given) | (False if missing is None else missing)
+    if missing is None or not missing.any():
+        return Vector(array, None)
+    return Vector(array, np.asarray(missing.reshape(len(array), -1).any(axis=1)))
+
+
+def _missing_cells(array: np.ndarray) -> np.ndarray | None:
+    if array.dtype.kind in "fmM":
+        return np.isnan(array)
+    if array.dtype.kind not in "OT":
+        return None
+    cells = array.astype(object, copy=False).ravel()
+    try:
+        converted = pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return np.array([cell is None or cell != cell for cell in cells]).reshape(array.shape)
+    return np.asarray(converted.is_null(nan_is_null=True)).reshape(array.shape)
+
+
+def kept_target(target: Vector, kept: np.ndarray | None) -> np.ndarray:
+    """Return the targets of the rows that stay, refusing infinity."""
+    y = target.values if kept is None else target.values[kept]
+    if kept is not None and y.dtype == object and not isinstance(y.flat[0], str):
+        # Only the None among them made these numbers objects.
+        y = np.array(y.tolist())
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        n_rows = np.isinf(y).reshape(len(y), -1).any(axis=1).sum()
+        raise ValueError(f"Input y contains infinity in {count_rows(n_rows)}.")
+    return y
+
+
+def kept_weights(weights: Vector, kept: np.ndarray | None) -> np.ndarray:
+    """Return the weights of the rows that stay as float64, refusing impossible ones."""
+    if weights.values.ndim != 1:
+        raise ValueError(f"sample_weight must be 1D, but has the shape {weights.values.shape}.")
+    given = weights.values if weights.missing is None else np.where(weights.missing, np.nan, weights.values)
+    try:
+        result = np.asarray(given if kept is None else given[kept], np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}") from None
+    for fault, rows in (
+        ("missing (NaN)", np.isnan(result)),
+        ("negative", result < 0),
+        ("infinite", np.isinf(result)),
+    ):
+        if rows.any():
+            raise ValueError(f"sample_weight is {fault} in {count_rows(rows.sum())}.")
+    if not result.any():
+        raise ValueError("Every sample_weight is zero. At least one weight must be above zero.")
+    return result
+
+
+def kept_groups(groups: Vector, kept: np.ndarray | None) -> np.ndarray:
+    """Return the groups of the rows that stay, refusing missing ones."""
+    if groups.values.ndim != 1:
+        raise ValueError(f"groups must be 1D, but has the shape {groups.values.shape}.")
+    rows = slice(None) if kept is None else kept
+    if groups.missing is not None and (n_missing := groups.missing[rows].sum()):
+        raise ValueError(f"groups is missing in {count_rows(n_missing)}.")
+    return groups.values[rows]
+
+
+def count_rows(n_rows: int | np.integer) -> str:
+    """Write a number of rows for a message."""
+    return "1 row" if n_rows == 1 else f"{n_rows:,} rows"
