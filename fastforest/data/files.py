@@ -37,14 +37,14 @@ class File(NamedTuple):
         return self.filesystem.open_input_file(self.path)
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def blamed(self, hint: str = "") -> Iterator[None]:
         """Name the file in the errors of Arrow's readers."""
         try:
             yield
         except (FileNotFoundError, PermissionError):
             raise
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
-            raise ValueError(f"Cannot read {self.path}: {error}") from error
+            raise ValueError(f"Cannot read {self.path}: {error}{hint}") from error
 
 
 class ParquetPart(Source):
@@ -207,6 +207,10 @@ def open_files(table: "Table") -> Source:
     formats = {table.format or _format_of(file) for file in files}
     if len(formats) > 1:
         raise ValueError(f"The files must have one format, but are a mix of {quoted(sorted(formats))}.")
+    if formats == {"csv"}:
+        from fastforest.data.csv_files import CsvSource
+
+        return CsvSource(files, table)
     part_type = ParquetPart if formats == {"parquet"} else ArrowPart
     return FileSource(files, [part_type(file) for file in files])
 

@@ -1,0 +1,105 @@
+"""How a CSV file is laid out: its encoding, its delimiter, and where its names and rows begin."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import charset_normalizer
+import clevercsv
+
+from fastforest.data.source import generated_names
+
+if TYPE_CHECKING:
+    from fastforest.data.table import Table
+
+SAMPLE_BYTES = 4 * 2**20
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+
+
+class Layout(NamedTuple):
+    """The facts needed to split a file into named cells. `skip_lines` includes the header."""
+
+    encoding: str
+    delimiter: str
+    skip_lines: int
+    names: list[str]
+    has_names: bool
+    unnamed: set[str]
+
+
+def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
+    """Work out from a file's first bytes whatever the table's options leave open."""
+    encoding = table.encoding or _encoding(sample, path)
+    text = codecs.decode(sample, encoding, "replace").removeprefix("\ufeff")
+    skipped = table.skip_rows or 0
+    lines = list(islice(io.StringIO(text, newline=None), skipped, skipped + 200))
+    delimiter = table.delimiter or _delimiter(lines)
+    reader = csv.reader(lines, delimiter=delimiter)
+    try:
+        rows = [([cell.strip() for cell in row], reader.line_num) for row in reader if "".join(row).strip()]
+    except csv.Error as error:
+        raise ValueError(f"Cannot read {path} as CSV: {error}") from None
+    if not rows:
+        raise ValueError(f"{path} has no rows.")
+    width = Counter(len(cells) for cells, _ in reversed(rows)).most_common(1)[0][0]
+    start = 0 if table.skip_rows is not None else _first_table_row([cells for cells, _ in rows], width)
+    (first, end), below = rows[start], [cells for cells, _ in rows[start + 1 :] if len(cells) == width]
+    header = _is_header(first, below, path) if table.header is None else table.header
+    if header is True:
+        first = [""] * (width - len(first) == 1) + first  # R writes no name above its row names.
+        names = [name or f"x{index}" for index, name in enumerate(first)]
+        unnamed = {name for name, given in zip(names, first, strict=True) if not given}
+        return Layout(encoding, delimiter, skipped + end, names, True, unnamed)
+    names = list(header) if header else generated_names(width)
+    return Layout(
+        encoding, delimiter, skipped + (rows[start - 1][1] if start else 0), names, bool(header), set()
+    )
+
+
+def _encoding(sample: bytes, path: str) -> str:
+    if len(sample) == SAMPLE_BYTES and b"\0" not in sample:
+        sample = sample[: sample.rfind(b"\n") + 1]  # Never end inside a character.
+    candidates = ["utf_8", "utf_16", "utf_16_le", "utf_16_be"] if b"\0" in sample else ["utf_8", "cp1252"]
+    match = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=1.0).best()
+    if match is None:
+        raise ValueError(f"{path} is not UTF-8, UTF-16 or cp1252 text. Set Table(..., encoding=).")
+    return match.encoding
+
+
+def _delimiter(lines: list[str]) -> str:
+    dialect = clevercsv.Sniffer().sniff("".join(lines[:50])[:65_536], delimiters=[",", ";", "\t", "|"])
+    return (dialect and dialect.delimiter) or ","
+
+
+def _first_table_row(rows: list[list[str]], width: int) -> int:
+    """Pass over titles: short rows, or rows that a spreadsheet padded with empty cells."""
+    for index, cells in enumerate(rows):
+        n_filled = sum(map(bool, cells))
+        is_title = n_filled < min(3, width - 1) and not any(map(_NUMBER.fullmatch, cells))
+        if len(cells) >= max(width - 1, min(width, 2)) and not is_title:
+            return index
+    return 0
+
+
+def _is_header(first: list[str], below: list[list[str]], path: str) -> bool:
+    numeric = [bool(_NUMBER.fullmatch(cell)) for cell in first]
+    columns = list(zip(first, numeric, zip(*below, strict=True), strict=False))
+    names_numbers = any(
+        cell
+        and cell not in ("NA", "NaN", "nan", "?")
+        and not is_number
+        and any(map(_NUMBER.fullmatch, cells))
+        for cell, is_number, cells in columns
+    )
+    counts_up = len(first) > 2 and first == [str(index) for index in range(len(first))]
+    if names_numbers or counts_up:
+        return True
+    if any(numeric):
+        return False
+    if 2 * sum(cell in cells for cell, _, cells in columns) > len(first):
+        raise ValueError(f"The first row of {path} could be names or data. Set Table(..., header=).")
+    return True

@@ -1,0 +1,92 @@
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastforest.data.dataset import read_training
+from fastforest.data.schema import Schema
+
+TABLE = pa.table({"n": [1, None, 3] * 9, "b": [True, False, None] * 9, "t": ["c", "a", None] * 9})
+ENCODED = np.array([[1, 1, 1], [np.nan, 0, 0], [3, np.nan, np.nan]] * 9)
+CSV = "size,town,y\n1.5,Orléans,1\n2.25,Nice,0\n3.5,Nice,1\n"
+
+
+def fitted(X, y=None):
+    return np.vstack(list(read_training(X, y).blocks()))
+
+
+def predicted(schema, X):
+    return np.vstack(list(schema.encode(X)))
+
+
+@pytest.mark.parametrize(
+    "contain",
+    [
+        pa.Table.to_reader,
+        pl.from_arrow,
+        lambda table: table.to_pandas().set_axis(pd.Index(range(100, 127), name="id")),
+        lambda table: pa.concat_tables([table[:4], table[4:5], table[5:]]),
+    ],
+)
+def test_containers_agree(contain):
+    assert_array_equal(fitted(contain(TABLE)), ENCODED)
+
+
+def test_prediction_matches_names_and_levels():
+    schema = Schema.from_dict(json.loads(json.dumps(read_training(TABLE, None).schema.to_dict())))
+    assert_array_equal(predicted(schema, TABLE.select(["t", "n", "b"])), ENCODED)
+    rows = pa.table({"n": [1.0, 1.0], "b": [1, 1], "t": pa.array(["c", "d"]).dictionary_encode()})
+    assert_array_equal(predicted(schema, rows), [[1, 1, 1], [1, 1, np.nan]])
+
+
+def test_time_units_agree():
+    times = pa.array([3600, 86_400 * 40], pa.timestamp("s"))
+    schema = read_training(pa.table({"t": times}), None).schema
+    block = predicted(schema, pa.table({"t": times.cast(pa.timestamp("ns"))}))
+    assert_array_equal(block, [[3600, 1, 3, 1], [86_400 * 40, 0, 1, 2]])
+
+
+def test_large_integers_stay_apart():
+    assert (np.diff(fitted(2**60 + np.arange(5)[:, None])[:, 0]) > 0).all()
+
+
+def test_partitioned_folder(tmp_path):
+    pq.write_to_dataset(pa.table({"x": [1.5, 2.5], "k": ["a", "b"]}), tmp_path, partition_cols=["k"])
+    assert_array_equal(fitted(tmp_path), [[1.5, 0], [2.5, 1]])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(CSV.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
+        CSV.replace(",", "\t").encode(),
+        CSV.replace(",", ";").replace(".", ",").encode(),
+        ("Sales\n\n" + CSV + ",,\n\n").encode(),
+    ],
+)
+def test_csv_as_people_save_it(tmp_path, content):
+    (tmp_path / "a.csv").write_bytes(content)
+    assert read_training(tmp_path / "a.csv", "y").schema.columns[1].levels == ("Nice", "Orléans")
+    assert_array_equal(fitted(tmp_path / "a.csv", "y"), [[1.5, 1], [2.25, 0], [3.5, 0]])
+
+
+def test_csv_types_come_from_every_row(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n" + "1,\n" * 200_000 + "1.5,2\n")
+    assert_array_equal(fitted(tmp_path / "a.csv")[-1], [1.5, 2])
+
+
+def test_csv_text_at_fit_stays_text(tmp_path):
+    schema = read_training(pa.table({"code": ["007", "x"], "n": [1, 2]}), None).schema
+    (tmp_path / "a.csv").write_text("code,n\n007,5\n")
+    assert_array_equal(predicted(schema, tmp_path / "a.csv"), [[0, 5]])
+
+
+def test_csv_stray_word_is_named(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1,1\n2,2\noops,3\n")
+    with pytest.raises(ValueError, match=r"'a'.*'oops'"):
+        fitted(tmp_path / "a.csv")
