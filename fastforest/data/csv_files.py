@@ -9,15 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from fastforest.data.csv_layout import SAMPLE_BYTES, find_layout
+from fastforest.data.csv_layout import MISSING_MARKERS, SAMPLE_BYTES, find_layout
 from fastforest.data.files import File, FileSource, held_if_small
 from fastforest.data.source import Source
 
 if TYPE_CHECKING:
     from fastforest.data.table import Table
 
-_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "?")
-_NUMBER_LIKE = r"^[-+(\x{2212}]?[$€£]?(\d+([.,]\d+)*|\d{1,3}([ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\.\d+)[-)%]?$"
+_NUMBER_LIKE = (
+    r"^[+(\p{Pd}\x{2212}]?[$€£]?(\d+([.,]\d+)*|\d{1,3}([ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\.\d+)[-)%]?$"
+)
 _TYPES = {
     "integer": pa.int64(),
     "unsigned": pa.uint64(),
@@ -90,7 +91,7 @@ class CsvSource(FileSource):
         self.stores_no_types = True
         self.options = table
         self.delimiter = parts[0].layout.delimiter
-        self.missing = pa.array(["", *(_MISSING if table.missing is None else table.missing)])
+        self.missing = pa.array(["", *(MISSING_MARKERS if table.missing is None else table.missing)])
         self.kinds = dict.fromkeys(table.text or (), "text")
         self.require(list(self.kinds), "columns listed in text=")
         self.readings: dict[str, str] = {}

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import charset_normalizer
 import clevercsv
 
-from fastforest.data.source import generated_names
+from fastforest.data.source import generated_names, quoted
 
 if TYPE_CHECKING:
     from fastforest.data.table import Table
 
 SAMPLE_BYTES = 4 * 2**20
+MISSING_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "?")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 
 
@@ -35,6 +36,8 @@ def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
     """Work out from a file's first bytes whatever the table's options leave open."""
     encoding = table.encoding or _encoding(sample, path)
     text = codecs.decode(sample, encoding, "replace").removeprefix("\ufeff")
+    if "\0" in text:
+        raise ValueError(f"{path} holds NUL characters: it is damaged, or not text in {encoding}.")
     skipped = table.skip_rows or 0
     lines = list(islice(io.StringIO(text, newline=None), skipped, skipped + 200))
     delimiter = table.delimiter or _delimiter(lines)
@@ -55,8 +58,9 @@ def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
         unnamed = {name for name, given in zip(names, first, strict=True) if not given}
         return Layout(encoding, delimiter, skipped + end, names, True, unnamed)
     names = list(header) if header else generated_names(width)
+    trailing = set() if header or any(cells[-1] for cells in [first, *below]) else {names[-1]}
     return Layout(
-        encoding, delimiter, skipped + (rows[start - 1][1] if start else 0), names, bool(header), set()
+        encoding, delimiter, skipped + (rows[start - 1][1] if start else 0), names, bool(header), trailing
     )
 
 
@@ -86,20 +90,20 @@ def _first_table_row(rows: list[list[str]], width: int) -> int:
 
 
 def _is_header(first: list[str], below: list[list[str]], path: str) -> bool:
-    numeric = [bool(_NUMBER.fullmatch(cell)) for cell in first]
-    columns = list(zip(first, numeric, zip(*below, strict=True), strict=False))
-    names_numbers = any(
-        cell
-        and cell not in ("NA", "NaN", "nan", "?")
-        and not is_number
-        and any(map(_NUMBER.fullmatch, cells))
-        for cell, is_number, cells in columns
+    """Tell names from data: names are words above numbers, and do not recur in their columns."""
+    numbers = [cell for cell in first if _NUMBER.fullmatch(cell)]
+    columns = list(zip(first, zip(*below, strict=True), strict=False))
+    n_words_above_numbers = sum(
+        cell not in ("", "inf", "-inf", *MISSING_MARKERS, *numbers) and any(map(_NUMBER.fullmatch, cells))
+        for cell, cells in columns
     )
-    counts_up = len(first) > 2 and first == [str(index) for index in range(len(first))]
-    if names_numbers or counts_up:
+    counts_up = len(numbers) > 2 and numbers == [str(index) for index in range(len(numbers))]
+    if n_words_above_numbers > len(numbers) or counts_up:
         return True
-    if any(numeric):
+    if numbers and not n_words_above_numbers:
         return False
-    if 2 * sum(cell in cells for cell, _, cells in columns) > len(first):
-        raise ValueError(f"The first row of {path} could be names or data. Set Table(..., header=).")
+    if numbers or 2 * sum(cell in cells for cell, cells in columns) > len(first):
+        raise ValueError(
+            f"The first row of {path} could be names or data: {quoted(first)}. Set Table(..., header=)."
+        )
     return True
