@@ -51,10 +51,9 @@ class CsvPart(Source):
         """Yield these columns, without the rows that are blank in every column."""
         layout, keys = self.layout, [str(index) for index in range(len(self.names))]
         position = {name: index for index, name in enumerate(self.names)}
-        encoding = "utf8" if layout.encoding == "utf_8" else layout.encoding
         options = (
             csv.ReadOptions(
-                column_names=keys, skip_rows=layout.skip_lines, encoding=encoding, block_size=2**22
+                column_names=keys, skip_rows=layout.skip_lines, encoding=layout.encoding, block_size=2**22
             ),
             csv.ParseOptions(
                 delimiter=layout.delimiter,

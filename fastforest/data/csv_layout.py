@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-import charset_normalizer
+import chardet
 import clevercsv
 
 from fastforest.data.source import generated_names, quoted
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SAMPLE_BYTES = 4 * 2**20
 MISSING_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "?")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 
 
@@ -65,13 +66,11 @@ def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
 
 
 def _encoding(sample: bytes, path: str) -> str:
-    if len(sample) == SAMPLE_BYTES and b"\0" not in sample:
-        sample = sample[: sample.rfind(b"\n") + 1]  # Never end inside a character.
-    candidates = ["utf_8", "utf_16", "utf_16_le", "utf_16_be"] if b"\0" in sample else ["utf_8", "cp1252"]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=1.0).best()
-    if match is None:
+    found = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if found is None:
         raise ValueError(f"{path} is not UTF-8, UTF-16 or cp1252 text. Set Table(..., encoding=).")
-    return match.encoding
+    # Arrow reads UTF-8, with or without a byte order mark, without calling into Python.
+    return "utf8" if found.lower() in ("ascii", "utf-8", "utf-8-sig") else found
 
 
 def _delimiter(lines: list[str]) -> str:

@@ -90,3 +90,10 @@ def test_csv_stray_word_is_named(tmp_path):
     (tmp_path / "a.csv").write_text("a,b\n1,1\n2,2\noops,3\n")
     with pytest.raises(ValueError, match=r"'a'.*'oops'"):
         fitted(tmp_path / "a.csv")
+
+
+def test_csv_in_utf8_is_never_read_as_cp1252(tmp_path):
+    rows = "".join(f"Abbotsford,\u221237.{row}\n" for row in range(60))
+    (tmp_path / "a.csv").write_text("suburb,latitude\n" + rows, encoding="utf-8")
+    with pytest.raises(ValueError, match=r"'latitude'.*'\u221237\.0'"):
+        fitted(tmp_path / "a.csv")
