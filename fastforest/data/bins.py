@@ -1,0 +1,154 @@
+"""Learn each feature's bins from blocks of floats.
+
+Rows are taken in *runs* of a fixed length, however they were chunked. A run is sorted and reduced to
+the values that bound its bins, and these summaries are reduced again in the same way. Memory is thus
+bounded, and a feature with few enough distinct values keeps every one.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastforest.engine import binning
+from fastforest.engine.forest import starts_of
+from fastforest.engine.growth import Features
+from fastforest.engine.runtime.pointers import as_input
+from fastforest.engine.runtime.threads import map_in_threads
+
+_RUN_CELLS = 2**25
+_LEAST_RUN_ROWS = 2**17
+_SUMMARIES_PER_MERGE = 4
+_COPY_CELLS = 2**16  # a transposing copy of this size stays in the cache
+_CELLS_PER_WORKER = 2**18
+_LARGEST = np.finfo(np.float64).max
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Maps values to ranks: a value's rank is the number of its feature's edges below it.
+
+    Attributes
+    ----------
+    edge_start : int64 array of shape (n_features + 1,)
+        Where each feature's edges begin.
+    edges : float64 array
+        The upper edge of each bin. A feature's last edge is infinity.
+    """
+
+    edge_start: np.ndarray
+    edges: np.ndarray
+
+    @property
+    def n_features(self) -> int:
+        """The number of features."""
+        return len(self.edge_start) - 1
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the edges and their search guides take."""
+        return sum(array.nbytes for array in (self.edge_start, self.edges, *self.guides))
+
+    @cached_property
+    def guides(self) -> binning.Guides:
+        """Tables that shorten the search for a rank."""
+        cell_start = starts_of(np.minimum(2 * np.diff(self.edge_start), binning.GUIDE_CELLS))
+        numbers = (np.empty(self.n_features, kind) for kind in (np.float64, np.float64, np.int64))
+        guides = binning.Guides(cell_start, np.empty(cell_start[-1], np.uint16), *numbers)
+        job = binning.GuideJob(as_input(self.edge_start), as_input(self.edges), guides)
+        binning.build_guides(job, self.n_features)
+        return guides
+
+
+def learn_bins(blocks: Iterable[Any], n_levels: np.ndarray, n_workers: int) -> tuple[Bins, Features]:
+    """Return bins for the rows of dense blocks, and the raw values that their ranks stand for."""
+    pending: list[list[np.ndarray]] = []
+    runs = _runs(blocks, max(_LEAST_RUN_ROWS, _RUN_CELLS // len(n_levels)))
+    for run, is_last in runs:
+        if is_last:
+            run += [summary for level in pending for summary in level]
+            break
+        _add_summary(pending, _summarise(run, n_workers), n_workers)
+        run.clear()
+    lowest, highest, n_bins = _bound_bins(run, n_workers)
+    in_use = np.arange(lowest.shape[1]) < n_bins[:, None]
+    return bins_between(lowest[in_use], highest[in_use], n_bins, n_levels)
+
+
+def bins_between(
+    lowest: np.ndarray, highest: np.ndarray, n_bins: np.ndarray, n_levels: np.ndarray
+) -> tuple[Bins, Features]:
+    """Return bins from the lowest and highest value of each, feature after feature."""
+    start = starts_of(n_bins)
+    lowest, highest = lowest.astype(np.float64), highest.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        centres = np.clip(np.nan_to_num(lowest / 2 + highest / 2, copy=False), -_LARGEST, _LARGEST)
+        edges = np.append(np.minimum(highest[:-1] / 2 + lowest[1:] / 2, _LARGEST), np.inf)
+        # The middle of two adjacent floats may round onto the upper one.
+        np.copyto(edges[:-1], highest[:-1], where=~((highest[:-1] <= edges[:-1]) & (edges[:-1] < lowest[1:])))
+    edges[start[1:] - 1] = np.inf
+    if np.any((n_levels > 0) & (n_levels != n_bins)):
+        raise ValueError("The data changed while it was being read: a column's levels differ.")
+    return Bins(start, edges), Features(start, centres, n_levels)
+
+
+def _runs(blocks: Iterable[np.ndarray], run_rows: int) -> Iterator[tuple[list[np.ndarray], bool]]:
+    """Regroup blocks into lists of `run_rows` rows, and tell which list is the last."""
+    run, room = [], run_rows
+    for block in blocks:
+        while len(block):
+            if not room:
+                yield run, False
+                run, room = [], run_rows
+            run.append(block[:room])
+            block, room = block[room:], room - len(run[-1])
+    yield run, True
+
+
+def _add_summary(pending: list[list[np.ndarray]], summary: np.ndarray, n_workers: int) -> None:
+    """Merge only summaries of equally many runs, so that early rows keep their share of the bins."""
+    for level in pending:
+        level.append(summary)
+        if len(level) < _SUMMARIES_PER_MERGE:
+            return
+        summary = _summarise(level, n_workers)
+        level.clear()
+    pending.append([summary])
+
+
+def _summarise(blocks: list[np.ndarray], n_workers: int) -> np.ndarray:
+    lowest, highest, n_bins = _bound_bins(blocks, n_workers)
+    unused = np.arange(n_bins.max()) >= n_bins[:, None]
+    return np.hstack([np.where(unused, np.nan, bound[:, : n_bins.max()]) for bound in (lowest, highest)]).T
+
+
+def _bound_bins(blocks: list[np.ndarray], n_workers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the lowest and highest value of each bin, a row per feature, and the number of bins."""
+    n_rows, n_features = sum(map(len, blocks)), blocks[0].shape[1]
+    n_workers = max(1, min(n_workers, n_rows * n_features // _CELLS_PER_WORKER))
+    values = _transposed(blocks, n_workers)
+    parts = np.array_split(values, min(n_features, 8 * n_workers)) if n_workers > 1 else [values]
+    map_in_threads(np.ndarray.sort, parts, n_workers)
+    lowest, highest = np.empty((2, n_features, min(n_rows, binning.MAX_BINS)), values.dtype)
+    lowest[:, 0] = highest[:, 0] = np.nan  # a feature without values still has one bin
+    n_bins = np.empty(n_features, np.int64)
+    binning.choose_bins(binning.BinJob(values, n_rows, lowest, highest, n_bins), n_features, n_workers)
+    return lowest, highest, np.maximum(n_bins, 1)
+
+
+def _transposed(blocks: list[np.ndarray], n_workers: int) -> np.ndarray:
+    starts, n_features = starts_of(np.array([len(block) for block in blocks])), blocks[0].shape[1]
+    values = np.empty((n_features, starts[-1]), np.result_type(*{block.dtype for block in blocks}))
+    step = max(64, _COPY_CELLS // n_features)
+
+    def copy_share(worker: int) -> None:
+        for block, start in zip(blocks, starts, strict=False):
+            first, stop = (len(block) * k // n_workers for k in (worker, worker + 1))
+            for row in range(first, stop, step):
+                end = min(row + step, stop)
+                values[:, start + row : start + end] = block[row:end].T
+
+    map_in_threads(copy_share, range(n_workers), n_workers)
+    return values

@@ -1,0 +1,1 @@
+"""Numba kernels and the node table: arrays in, arrays out."""

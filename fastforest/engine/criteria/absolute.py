@@ -1,0 +1,111 @@
+"""The absolute-error criterion.
+
+With targets in order, the absolute error around the median is a sum over the gaps between neighbours:
+each gap counts once for every unit of weight on its lighter side. So one pass scores a cut in all
+lanes, and no median is needed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.engine.criteria.moments import (
+    ZERO,
+    Rows,
+    Sides,
+    Step,
+    Summary,
+    rescale,
+    score_step,
+    slots_for,
+    sum_moments,
+    summarise,
+    tally,
+)
+from fastforest.engine.ordering import argsort
+from fastforest.engine.runtime.compiling import step
+from fastforest.engine.runtime.lanes import (
+    LANES,
+    Lanes,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    spread,
+    store,
+    where,
+)
+from fastforest.engine.runtime.pointers import Pointer
+
+
+class Sorter(NamedTuple):
+    """All targets, and space to put those of a node in order."""
+
+    targets: Pointer
+    n_outputs: int
+    keys: Pointer
+    order: Pointer
+
+
+class AbsoluteError(NamedTuple):
+    """For each output, the gaps between a node's sorted targets; for each row, its cells."""
+
+    sorter: Sorter
+    gaps: Pointer
+    cells: Pointer
+
+
+@step
+def sort_targets(sorter: Sorter, rows: Rows, output: int) -> tuple[Pointer, Pointer]:
+    """Return one output's targets in a node, and the positions that sort them."""
+    keys, order = sorter.keys + output * rows.size, sorter.order + output * rows.size
+    for i in range(rows.size):
+        keys[i] = sorter.targets[rows.row[i] * sorter.n_outputs + output]
+    argsort(keys, rows.size, order)
+    return keys, order
+
+
+@summarise.register(AbsoluteError)
+def _summarise_absolute(criterion: AbsoluteError, rows: Rows, scale: float) -> Summary:
+    weight, moment, scale, _ = sum_moments(rows, scale)
+    sorter, reach = criterion.sorter, 0.0
+    for output in range(sorter.n_outputs):
+        keys, order = sort_targets(sorter, rows, output)
+        reach = max(reach, keys[order[rows.size - 1]] - keys[order[0]])
+    shared_scale = rescale(np.float64(1), reach)
+    for first in range(0, sorter.n_outputs * rows.size, rows.size):
+        keys, order = sorter.keys + first, sorter.order + first
+        for i in range(rows.size - 1):
+            criterion.gaps[first + i] = (keys[order[i + 1]] - keys[order[i]]) * shared_scale
+    return Summary(weight, moment, scale, reach > 0, np.int64(0), 1 / (shared_scale * sorter.n_outputs))
+
+
+@slots_for.register(AbsoluteError)
+def _slots_for_absolute(criterion: AbsoluteError, n_rows: int, n_channels: int) -> int:
+    return 64 if n_rows > 256 else 32  # each slot costs a pass over the rows
+
+
+@tally.register(AbsoluteError)
+def _remember_cells(
+    criterion: AbsoluteError, position: int, cells: Pointer, n_lanes: int, channels: Pointer
+) -> None:
+    store(criterion.cells, position * LANES, load(cells, 0) - lane_numbers() * 2)
+
+
+@score_step.register(AbsoluteError)
+def _score_absolute(criterion: AbsoluteError, rows: Rows, sides: Sides, moved: Step) -> Lanes:
+    score, weight = spread(ZERO), sides.left_weight + sides.right_weight
+    for first in range(0, criterion.sorter.n_outputs * rows.size, rows.size):
+        left, both = spread(ZERO), spread(ZERO)
+        for i in range(first, first + rows.size - 1):
+            position = criterion.sorter.order[i]
+            cells = load(criterion.cells, position * LANES)
+            is_left = (cells <= moved.last_left_cell) | (cells == moved.missing_left_cell)
+            left, both = (
+                left + where(is_left, spread(rows.weight[position]), ZERO),
+                both + rows.weight[position],
+            )
+            right = both - left
+            apart = minimum(left, sides.left_weight - left) + minimum(right, sides.right_weight - right)
+            score += (minimum(both, weight - both) - apart) * criterion.gaps[i]
+    return maximum(score, ZERO)

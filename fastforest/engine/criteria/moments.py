@@ -1,0 +1,145 @@
+"""The squared-error criterion, and the steps that other criteria replace.
+
+Every search sums two numbers on each side of a cut: the *weight*, and the *moment*, which is weight
+times target. That is enough for squared error, and for Gini on two classes, which is twice the squared
+error of a 0/1 target. Other criteria add *channels* of their own to the histogram.
+
+Sums are float32, for scoring only. To keep them precise, targets are centred on one of the node's own
+values and scaled by a power of two; small integers then stay exact, so that weights equal repeats.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastforest.engine.runtime.compiling import step, variant
+from fastforest.engine.runtime.lanes import (
+    LANES,
+    Lanes,
+    convert,
+    lane_numbers,
+    largest,
+    load,
+    maximum,
+    spread,
+    store,
+    total,
+    where,
+)
+from fastforest.engine.runtime.pointers import Pointer
+
+ZERO = np.float32(0)
+NO_GAIN = np.float32(-1)
+"""The score of a cut that is not allowed. A cut that gains nothing scores zero, and is taken."""
+
+
+class SquaredError(NamedTuple):
+    """Variance of one target, times `factor`."""
+
+    factor: float
+
+
+class Rows(NamedTuple):
+    """The in-bag rows of one node."""
+
+    row: Pointer
+    weight: Pointer
+    target: Pointer
+    moment: Pointer
+    size: int
+
+
+class Summary(NamedTuple):
+    """What a search must know about a node's targets."""
+
+    weight: float
+    moment: float
+    scale: float
+    is_mixed: bool
+    n_channels: int
+    gain_unit: float
+    """Turns a score into the decrease in impurity times weight."""
+
+
+class Sides(NamedTuple):
+    """The sums on either side of a cut, for each lane."""
+
+    left_weight: Lanes
+    left_moment: Lanes
+    right_weight: Lanes
+    right_moment: Lanes
+
+
+@step
+def rescale(scale: float, reach: float) -> float:
+    """Return a power of two that brings `reach` near one: `scale` itself if that does."""
+    while reach * scale > 256.0 and scale > 2.0**-1000:
+        scale *= 2.0**-8
+    while 0.0 < reach * scale < 2.0**-8 and scale < 2.0**1000:
+        scale *= 2.0**8
+    return scale
+
+
+@step
+def sum_moments(rows: Rows, scale: float) -> tuple[float, float, float, bool]:
+    """Fill ``rows.moment``; return the total weight and moment, the scale, and if targets differ."""
+    while True:
+        weight, moment, reach = spread(ZERO), spread(ZERO), spread(0.0)
+        for first in range(0, rows.size, LANES):
+            inside = lane_numbers() < rows.size - first
+            offsets = where(inside, load(rows.target, first) - rows.target[0], 0.0)
+            weights = where(inside, load(rows.weight, first), ZERO)
+            moments = weights * convert(offsets * scale, np.float32)
+            store(rows.moment, first, moments)
+            weight, moment = weight + weights, moment + moments
+            reach = maximum(reach, maximum(offsets, 0.0 - offsets))
+        farthest = largest(reach)
+        used, scale = scale, rescale(scale, farthest)
+        if scale == used:
+            return total(weight), total(moment), scale, farthest > 0
+
+
+@variant
+def summarise(criterion: Any, rows: Rows, scale: float) -> Summary:
+    """Prepare a node's targets for scoring. `scale` is a first guess, which never changes a result."""
+    weight, moment, scale, is_mixed = sum_moments(rows, scale)
+    return Summary(weight, moment, scale, is_mixed, np.int64(0), criterion.factor / (scale * scale * weight))
+
+
+@variant
+def slots_for(criterion: Any, n_rows: int, n_channels: int) -> int:
+    """Return how many histogram slots are worth their cost in a node."""
+    return min(256, max(32, n_rows >> 2))
+
+
+@variant
+def tally(criterion: Any, position: int, cells: Pointer, n_lanes: int, channels: Pointer) -> None:
+    """Add the node's row at `position` to the channels of the cells that `cells` locates, a lane each."""
+
+
+@variant
+def start_scan(criterion: Any, n_channels: int) -> None:
+    """Empty the left side before a scan over the slots."""
+
+
+@step
+def squared_gain(sides: Sides) -> Lanes:
+    """Return the decrease in squared error, times the node's weight."""
+    gap = sides.left_moment * sides.right_weight - sides.right_moment * sides.left_weight
+    return gap * (gap / (sides.left_weight * sides.right_weight))
+
+
+class Step(NamedTuple):
+    """One step of a scan: a slot moves from the right side to the left."""
+
+    channels: Pointer
+    right_channels: Pointer
+    n_channels: int
+    last_left_cell: int
+    missing_left_cell: int
+
+
+@variant
+def score_step(criterion: Any, rows: Rows, sides: Sides, moved: Step) -> Lanes:
+    """Score the cut after a slot. Scores are at least zero, or `NO_GAIN`."""
+    return squared_gain(sides)

@@ -1,0 +1,190 @@
+"""The node table: all trees of a forest in flat arrays, one per field.
+
+Tree ``t`` owns nodes ``node_start[t]:node_start[t + 1]``, root first, and children follow their
+parent. Siblings are adjacent, so a row with rank ``r`` in the node's feature steps to::
+
+    node + child[node] + ((r + missing_left) % 65536 > threshold[node])
+
+where ``feature_code[node]`` is ``2 * feature + missing_left``. At a leaf, `child` is negative and
+``~child`` numbers the leaf within its tree. A category's rank is first looked up in the tree's own
+order of levels. Only leaves hold values and weights; those of inner nodes are sums over leaves.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.engine.dtypes import MISSING
+from fastforest.engine.runtime.compiling import step
+from fastforest.engine.runtime.pointers import Pointer, as_input, pick
+from fastforest.engine.runtime.threads import map_in_threads
+
+
+class Routes(NamedTuple):
+    """What a kernel needs to send a row down the trees."""
+
+    node_start: Pointer
+    child: Pointer
+    feature_code: Pointer
+    threshold: Pointer
+    level_start: Pointer
+    level_order: Pointer
+    has_levels: bool
+
+
+@step
+def goes_right(routes: Routes, tree: int, node: int, ranks: Pointer) -> bool:
+    """Tell which way a row, given as its ranks, goes at a node. At a leaf the answer is no."""
+    code = np.int64(routes.feature_code[node])
+    rank = np.int64(ranks[code >> 1])
+    if routes.has_levels:
+        start = routes.level_start[code >> 1]
+        is_level = (start >= 0) & (rank != MISSING)
+        rank = pick(is_level, routes.level_order[tree][pick(is_level, start + rank, 0)], rank)
+    return np.uint16(rank + (code & 1)) > routes.threshold[node]
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Fitted trees.
+
+    Attributes
+    ----------
+    node_start, leaf_start : int64 arrays of shape (n_trees + 1,)
+        Where each tree's nodes and leaves begin.
+    child, feature_code, threshold : arrays of shape (n_nodes,)
+        The splits, as the module describes. A leaf has code 0 and threshold 65535.
+    level_start : int64 array of shape (n_features,)
+        Where a category's levels begin in a row of `level_order`; -1 for a numeric feature.
+    level_order : uint16 array of shape (n_trees, max(1, total levels))
+        The rank that each tree gives each level.
+    n_values : int
+        How many numbers a leaf predicts: one per output of a regression, one for two classes (the
+        share of the second), and otherwise one per class, output after output.
+    value : float64 array
+        Leaf predictions. Where `entry_start` is empty, `n_values` for each leaf.
+    entry_start, entry_column : int64 and int32 arrays
+        Otherwise `value` is a sparse matrix, in CSR form, of the classes that each leaf holds.
+    leaf_rows, leaf_weight, leaf_impurity : arrays of shape (n_leaves,)
+        Distinct in-bag rows, their weight in units of `weight_unit`, and their impurity (zero in a
+        classifier, where it follows from the values). Each has the narrowest type that is exact.
+    weight_unit : float
+        The power of two by which sample weights were divided.
+    """
+
+    node_start: np.ndarray
+    leaf_start: np.ndarray
+    child: np.ndarray
+    feature_code: np.ndarray
+    threshold: np.ndarray
+    level_start: np.ndarray
+    level_order: np.ndarray
+    n_values: int
+    value: np.ndarray
+    entry_start: np.ndarray
+    entry_column: np.ndarray
+    leaf_rows: np.ndarray
+    leaf_weight: np.ndarray
+    leaf_impurity: np.ndarray
+    weight_unit: float
+
+    @property
+    def n_trees(self) -> int:
+        """The number of trees."""
+        return len(self.node_start) - 1
+
+    @property
+    def n_features(self) -> int:
+        """The number of features that a row of ranks must have."""
+        return len(self.level_start)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the arrays take."""
+        return sum(getattr(getattr(self, field.name), "nbytes", 0) for field in fields(self))
+
+    @cached_property
+    def routes(self) -> Routes:
+        """The splits, ready for a kernel."""
+        arrays = (as_input(getattr(self, name)) for name in Routes._fields[:-1])
+        return Routes(*arrays, has_levels=bool((self.level_start >= 0).any()))  # type: ignore[misc]
+
+    def leaf_values(self, tree: int) -> np.ndarray:
+        """Return one tree's leaf predictions as a dense array of shape (n_leaves, n_values)."""
+        first, last = self.leaf_start[tree : tree + 2]
+        if not len(self.entry_start):
+            return self.value.reshape(-1, self.n_values)[first:last]
+        starts = self.entry_start[first : last + 1]
+        entries = slice(starts[0], starts[-1])
+        dense = np.zeros((last - first, self.n_values))
+        dense[np.repeat(np.arange(last - first), np.diff(starts)), self.entry_column[entries]] = self.value[
+            entries
+        ]
+        return dense
+
+    def select(self, start: int, stop: int) -> "Forest":
+        """Return trees `start` to ``stop - 1``, sharing this forest's memory."""
+        nodes, leaves = slice(*self.node_start[[start, stop]]), slice(*self.leaf_start[[start, stop]])
+        entry_start = self.entry_start[leaves.start : leaves.stop + 1]
+        if len(entry_start):
+            entries = slice(entry_start[0], entry_start[-1])
+        else:
+            entries = slice(leaves.start * self.n_values, leaves.stop * self.n_values)
+        return Forest(
+            node_start=self.node_start[start : stop + 1] - nodes.start,
+            leaf_start=self.leaf_start[start : stop + 1] - leaves.start,
+            entry_start=entry_start - entries.start,
+            level_start=self.level_start,
+            level_order=self.level_order[start:stop],
+            n_values=self.n_values,
+            weight_unit=self.weight_unit,
+            **{name: getattr(self, name)[nodes] for name in NODE_FIELDS},
+            **{name: getattr(self, name)[leaves] for name in LEAF_FIELDS},
+            **{name: getattr(self, name)[entries] for name in ENTRY_FIELDS},
+        )
+
+
+NODE_FIELDS = "child", "feature_code", "threshold"
+LEAF_FIELDS = "leaf_rows", "leaf_weight", "leaf_impurity"
+ENTRY_FIELDS = "value", "entry_column"
+
+
+def join_forests(parts: list[Forest], n_workers: int = 1) -> Forest:
+    """Join forests that were grown on the same ranks, emptying the list to free memory on the way."""
+    if len(parts) == 1:
+        return parts.pop()
+    names = [
+        *ENTRY_FIELDS,
+        *NODE_FIELDS,
+        *LEAF_FIELDS,
+        "level_order",
+        "node_start",
+        "leaf_start",
+        "entry_start",
+    ]
+    pieces = {name: [getattr(part, name) for part in parts] for name in names}
+    shared = {name: getattr(parts[0], name) for name in ("level_start", "n_values", "weight_unit")}
+    pieces["leaf_weight"] = [
+        part.leaf_weight * (part.weight_unit / shared["weight_unit"])
+        if part.weight_unit != shared["weight_unit"]
+        else part.leaf_weight
+        for part in parts
+    ]
+    parts.clear()
+
+    def join(name: str) -> np.ndarray:
+        arrays = pieces.pop(name)
+        if name.endswith("_start") and len(arrays[0]):
+            return starts_of(np.concatenate([np.diff(array) for array in arrays]))
+        return np.concatenate(arrays)
+
+    return Forest(**dict(zip(names, map_in_threads(join, names, n_workers), strict=True)), **shared)
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Return where consecutive runs of the given sizes begin, and where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts

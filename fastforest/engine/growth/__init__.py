@@ -1,0 +1,7 @@
+"""Grow trees from ranks. `builder` drives the stages; `grower` is the loop over one tree's nodes."""
+
+from fastforest.engine.growth.builder import ForestBuilder, Grown
+from fastforest.engine.growth.sampling import Sampler
+from fastforest.engine.growth.settings import Features, Settings
+
+__all__ = ["Features", "ForestBuilder", "Grown", "Sampler", "Settings"]

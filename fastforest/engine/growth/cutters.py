@@ -1,0 +1,173 @@
+"""Choose how to search a tile: exactly in tiny nodes, by histogram in others, or at random.
+
+Tiny nodes and random cuts reuse the histogram by first rewriting ranks as *keys*: a row's place
+within the node, or its side of the cut. Most nodes of a full tree are tiny, so the commonest
+criterion skips the histogram there and compares all pairs of rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastforest.engine.criteria.moments import NO_GAIN, ZERO, Sides, SquaredError, squared_gain
+from fastforest.engine.dtypes import MISSING, RANK
+from fastforest.engine.growth.constraints import is_allowed
+from fastforest.engine.growth.histogram import Cuts, Histogram, Search, add_rows, best_cuts, divide_span
+from fastforest.engine.growth.tile import Candidates, Span, ranks_at, span_of
+from fastforest.engine.ordering import last_at_most
+from fastforest.engine.runtime.compiling import step, variant
+from fastforest.engine.runtime.lanes import (
+    LANES,
+    Lanes,
+    convert,
+    lane,
+    lane_numbers,
+    mask_bits,
+    maximum,
+    spread,
+    store,
+    where,
+)
+from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.randomness import derive, uniform
+
+EXACT_ROWS = 24
+"""Nodes of up to this many rows are searched exactly."""
+
+_CUT_STREAM = 3
+
+
+class BestCutter(NamedTuple):
+    """Searches for the best cut. `has_whole_weights` says that sums of weights are exact."""
+
+    histogram: Histogram
+    keys: Pointer
+    has_whole_weights: bool
+
+
+class RandomCutter(NamedTuple):
+    """Draws one cut for each candidate, uniformly between its raw values in the node."""
+
+    histogram: Histogram
+    keys: Pointer
+    centre_start: Pointer
+    centres: Pointer
+
+
+@step
+def _search_histogram(search: Search, tile: Pointer, span: Span, histogram: Histogram) -> Cuts:
+    slots = divide_span(search, span)
+    add_rows(search, slots, tile, histogram)
+    return best_cuts(search, slots, histogram)
+
+
+@variant
+def _takes_pairs(criterion: Any) -> bool:
+    return False
+
+
+@_takes_pairs.register(SquaredError)
+def _squared_error_takes_pairs(criterion: SquaredError) -> bool:
+    return True
+
+
+@step
+def _search_pairs(search: Search, tile: Pointer) -> Cuts:
+    """Try each row's rank as the cut: quadratic, but exact and free of branches."""
+    rows, summary = search.rows, search.summary
+    best, best_rank, left_rows = spread(NO_GAIN), spread(np.int32(0)), spread(ZERO)
+    for i in range(rows.size):
+        cut, weight, moment = ranks_at(tile, i), spread(ZERO), spread(ZERO)
+        for j in range(rows.size):
+            goes_right = ranks_at(tile, j) > cut
+            weight += where(goes_right, ZERO, spread(rows.weight[j]))
+            moment += where(goes_right, ZERO, spread(rows.moment[j]))
+        if search.limits.min_rows > 1:
+            left_rows = convert(_count_below(tile, rows.size, cut + 1), np.float32)
+        sides = Sides(weight, moment, summary.weight - weight, summary.moment - moment)
+        allowed = is_allowed(search.limits, sides, left_rows, rows.size - left_rows)
+        score = where(allowed, squared_gain(sides), NO_GAIN)
+        better = (score > best) | ((score == best) & (cut < best_rank))  # as a scan breaks ties
+        best, best_rank = maximum(score, best), where(better, cut, best_rank)
+    return Cuts(best, best_rank, spread(np.int32(0)))
+
+
+@step
+def _count_below(tile: Pointer, size: int, limit: Lanes) -> Lanes:
+    count = spread(np.int32(0))
+    for j in range(size):
+        count -= convert(ranks_at(tile, j) < limit, np.int32)
+    return count
+
+
+@step
+def _write_places(tile: Pointer, size: int, keys: Pointer) -> Span:
+    for i in range(size):
+        ranks = ranks_at(tile, i)
+        store(keys, i * LANES, convert(where(ranks == MISSING, ranks, _count_below(tile, size, ranks)), RANK))
+    return span_of(keys, size)
+
+
+@step
+def _rank_of_place(tile: Pointer, size: int, keys: Pointer, place: Lanes) -> Lanes:
+    rank = spread(np.int32(-1))
+    for i in range(size):
+        rank = maximum(rank, where(ranks_at(keys, i) <= place, ranks_at(tile, i), -1))
+    return rank
+
+
+@variant
+def find_cuts(
+    cutter: Any, search: Search, candidates: Candidates, tile: Pointer, span: Span, seed: int
+) -> Cuts:
+    """Return a cut for each lane of a tile."""
+    size, keys = search.rows.size, tile
+    if size <= EXACT_ROWS:
+        has_missing = mask_bits((span.top == MISSING) & (lane_numbers() < search.n_lanes))
+        if _takes_pairs(search.criterion) and cutter.has_whole_weights and not has_missing:
+            return _search_pairs(search, tile)
+        keys, span = cutter.keys, _write_places(tile, size, cutter.keys)
+    cuts = _search_histogram(search, keys, span, cutter.histogram)
+    if size <= EXACT_ROWS:
+        return Cuts(cuts.score, _rank_of_place(tile, size, keys, cuts.rank), cuts.missing_left)
+    return cuts
+
+
+@step
+def _draw_ranks(cutter: RandomCutter, candidates: Candidates, span: Span, seed: int) -> Lanes:
+    drawn = span.low
+    for k in range(candidates.count):
+        feature, low, high = lane(candidates.features, k), np.int64(lane(span.low, k)), lane(span.high, k)
+        if low < high:
+            centres, share = cutter.centres + cutter.centre_start[feature], uniform(seed, np.int64(feature))
+            rank = last_at_most(
+                centres, low, np.int64(high), centres[low] * (1 - share) + centres[high] * share
+            )
+            drawn = where(lane_numbers() == k, rank, drawn)
+    return drawn
+
+
+@find_cuts.register(RandomCutter)
+def _cut_at_random(
+    cutter: RandomCutter, search: Search, candidates: Candidates, tile: Pointer, span: Span, seed: int
+) -> Cuts:
+    drawn = _draw_ranks(cutter, candidates, span, derive(seed, _CUT_STREAM))
+    for i in range(search.rows.size):
+        ranks = ranks_at(tile, i)
+        side = 0 - convert(ranks > drawn, np.int32)
+        store(cutter.keys, i * LANES, convert(where(ranks == MISSING, ranks, side), RANK))
+    zero = spread(np.int32(0))
+    cuts = _search_histogram(search, cutter.keys, Span(zero, zero + 1, span.top), cutter.histogram)
+    rank = where(cuts.rank == 0, drawn, where(cuts.rank < 0, cuts.rank, MISSING - 1))
+    return Cuts(cuts.score, rank, cuts.missing_left)
+
+
+@variant
+def gap_at(cutter: Any, cut: int, below: int, above: int) -> tuple[int, int]:
+    """Return the ranks between which the threshold will be placed: those of the rows around the cut."""
+    return below, above
+
+
+@gap_at.register(RandomCutter)
+def _gap_at_drawn_cut(cutter: RandomCutter, cut: int, below: int, above: int) -> tuple[int, int]:
+    return cut, cut + 1

@@ -1,0 +1,42 @@
+"""What a caller tells the grower, with every fraction and default already resolved."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Features(NamedTuple):
+    """What the ranks of each feature stand for.
+
+    Attributes
+    ----------
+    centre_start : int64 array of shape (n_features + 1,)
+        Where each feature's ranks begin in `centres`.
+    centres : float64 array
+        A finite raw value for each rank, in order. Thresholds and random cuts are placed by these.
+    n_levels : int array of shape (n_features,)
+        The number of levels of a category, whose ranks are its codes; zero for a number.
+    """
+
+    centre_start: np.ndarray
+    centres: np.ndarray
+    n_levels: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """How trees grow. Names and meanings are scikit-learn's, with counts in place of fractions."""
+
+    criterion: str
+    max_features: int
+    max_depth: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    ccp_alpha: float = 0.0
+    monotonic_cst: np.ndarray | None = None
+    max_features_per_tree: int | None = None
+    random_cuts: bool = False

@@ -1,0 +1,108 @@
+"""Find a node's best split over all its candidates, and divide its rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastforest.engine.criteria.moments import NO_GAIN, Rows, Summary
+from fastforest.engine.dtypes import MISSING, RANK
+from fastforest.engine.growth.candidates import Deck, deal, note_constants, put_back
+from fastforest.engine.growth.constraints import Limits, trend_in
+from fastforest.engine.growth.cutters import find_cuts
+from fastforest.engine.growth.histogram import Cuts, Search
+from fastforest.engine.growth.tile import Candidates, Orders, Span, fill_tile, reorder_levels
+from fastforest.engine.runtime.compiling import step
+from fastforest.engine.runtime.lanes import LANES, lane, lane_numbers, largest, where
+from fastforest.engine.runtime.pointers import Pointer, pick
+from fastforest.engine.runtime.randomness import derive
+
+_TIE_STREAM = 2
+
+
+class Splitter(NamedTuple):
+    """All that one worker needs to split the nodes of one tree."""
+
+    matrix: Any
+    criterion: Any
+    cutter: Any
+    monotonic: Any
+    deck: Deck
+    tiles: Pointer
+    """Room for two tiles: the one that holds the best split so far, and the one being searched."""
+    tile_size: int
+    orders: Orders
+    min_rows: float
+    min_weight: float
+
+
+class Split(NamedTuple):
+    """The best split found so far. Its feature's ranks lie in a lane that starts at `lane_at`."""
+
+    score: float
+    priority: int
+    feature: int
+    lane_at: int
+    rank: int
+    missing_left: int
+    saw_missing: bool
+
+
+@step
+def _better(best: Split, cuts: Cuts, candidates: Candidates, span: Span, tile_at: int, salt: int) -> Split:
+    scores = where(lane_numbers() < candidates.count, cuts.score, NO_GAIN)
+    score = largest(scores)
+    if score < best.score:
+        return best
+    # Ties go by a hash of the feature, so that they favour no column.
+    hashes = (candidates.features ^ salt) * 0x2C1B3C6D
+    hashes = ((hashes ^ (hashes >> 15)) * 0x297A2D39 >> 4) << 3
+    priority = np.int64(largest(where(scores == score, hashes | lane_numbers(), -1)))
+    if score == best.score and priority <= best.priority:
+        return best
+    k = priority & (LANES - 1)
+    feature, rank, side = lane(candidates.features, k), lane(cuts.rank, k), lane(cuts.missing_left, k)
+    saw_missing = lane(span.top, k) == MISSING
+    return Split(score, priority, np.int64(feature), tile_at + k, np.int64(rank), np.int64(side), saw_missing)  # type: ignore[arg-type]
+
+
+@step
+def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: int, start: int, seed: int) -> Split:
+    """Search ``max_features`` candidates, and more until one can split. A negative score means none."""
+    deck, stop, salt, n_drawn = splitter.deck, start + rows.size, derive(seed, _TIE_STREAM), np.int64(0)
+    best = Split(NO_GAIN, n_drawn, n_drawn, splitter.tile_size, n_drawn, n_drawn, n_drawn > 0)  # type: ignore[arg-type]
+    while n_drawn < (deck.size if best.score < 0 else deck.max_features):
+        candidates, n_drawn = deal(deck, n_drawn, seed, start, stop)
+        if not candidates.count:
+            continue
+        tile_at = splitter.tile_size if best.lane_at < splitter.tile_size else 0
+        tile = splitter.tiles + tile_at
+        span = fill_tile(splitter.matrix, rows, candidates, tile)
+        if note_constants(deck, candidates, span, start, stop):
+            span = reorder_levels(splitter.orders, candidates, tile, rows.size, span)
+            trend = trend_in(splitter.monotonic, node, candidates.features, rows.target[0], summary.scale)
+            limits = Limits(splitter.min_rows, splitter.min_weight, trend)
+            search = Search(splitter.criterion, rows, summary, limits, candidates.count)
+            cuts = find_cuts(splitter.cutter, search, candidates, tile, span, seed)
+            best = _better(best, cuts, candidates, span, tile_at, salt)
+    put_back(deck, n_drawn)
+    return best
+
+
+@step
+def partition(rows: Rows, ranks: Pointer, split: Split, target: Rows) -> tuple[int, int, int]:
+    """Move left rows to the front of `target` and right rows to its back, without a branch.
+
+    Both sides stay in ascending or descending order, so reads of the matrix keep one direction.
+    Returns the left size and the ranks on either side of the cut, plus one where missing goes left.
+    """
+    front, back, cut = 0, rows.size - 1, split.rank + split.missing_left
+    # Distances from the cut wrap around, so the largest is just left of it and the least just right.
+    least, largest_distance = MISSING, 0
+    for i in range(rows.size):
+        rank = np.int64(RANK(ranks[i * LANES] + split.missing_left))
+        goes_left, distance = rank <= cut, (rank - cut - 1) & MISSING
+        to = pick(goes_left, front, back)
+        target.row[to], target.weight[to], target.target[to] = rows.row[i], rows.weight[i], rows.target[i]
+        front, back = front + goes_left, back - 1 + goes_left
+        least, largest_distance = min(least, distance), max(largest_distance, distance)
+    return front, (largest_distance + cut + 1) & MISSING, least + cut + 1

@@ -1,0 +1,1 @@
+"""What every kernel stands on: compile policy, pointers, SIMD lanes, random numbers and threads."""

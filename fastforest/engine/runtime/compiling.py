@@ -1,0 +1,68 @@
+"""The compile policy, and the only use of Numba's private options.
+
+A *step* is a function that only compiled code calls. A *variant* is a step whose body is chosen at
+compile time by the class of its first argument, so that an option costs nothing until it is used.
+Kernels, the functions that Python launches, are in `threads`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit, types
+from numba.extending import overload
+
+from fastforest.engine.runtime.cache import KernelCache
+
+# No fast-math: it would grow different trees on different CPUs. No reference counts: kernels
+# allocate nothing, and Python holds their arrays while they run.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_STEP_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "no_rewrites": True, "forceinline": True}
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Make a function callable from compiled code, where it is inlined."""
+    overload(function, jit_options=_STEP_OPTIONS, strict=False)(lambda *args: function)
+    return function
+
+
+class Variants:
+    """The bodies of one step, by the named tuple class (or None) of its first argument."""
+
+    def __init__(self, default: Callable[..., Any]) -> None:
+        self._bodies: dict[type | None, Callable[..., Any]] = {}
+
+        def choose(*args: Any) -> Callable[..., Any]:
+            kind = None if args[0] is types.none else getattr(args[0], "instance_class", object)
+            return self._bodies.get(kind, default)
+
+        overload(default, jit_options=_STEP_OPTIONS, strict=False)(choose)
+
+    def register(self, *kinds: type | None) -> Callable[[Callable[..., Any]], Any]:
+        """Use the decorated function where the first argument is one of `kinds`."""
+
+        def add(body: Callable[..., Any]) -> Any:
+            self._bodies.update(dict.fromkeys(kinds, body))
+            return body
+
+        return add
+
+
+def variant(default: Callable[..., Any]) -> Any:
+    """Make a step whose body other classes replace with ``@name.register(Class)``."""
+    default.register = Variants(default).register  # type: ignore[attr-defined]
+    return default
+
+
+def compile_entry(function: Callable[..., Any], source: Callable[..., Any], **options: Any) -> Any:
+    """Make `function` callable from Python, cached under the name and the imports of `source`."""
+    # Machine code is linked by name, so closures of one function need names of their own.
+    function.__qualname__ = f"{source.__name__}_entry"
+    dispatcher = njit(**{**_OPTIONS, "nogil": True, **options})(function)
+    dispatcher._cache = KernelCache(source)
+    return dispatcher
+
+
+def compile_body(function: Callable[..., Any], source: Callable[..., Any]) -> Any:
+    """Make `function` a dispatcher that an entry compiles and links for itself."""
+    function.__qualname__ = f"{source.__name__}_body"
+    return njit(**_STEP_OPTIONS)(function)

@@ -1,0 +1,192 @@
+"""Send rows of ranks down the trees.
+
+One step waits for memory, so a few hundred *walkers*, each a row in a tree, step in lockstep and
+their cache misses overlap. Many rows walk one tree at a time; a few rows walk many trees at a time.
+Each row's values are added in tree order either way, so the batch size never changes a result.
+"""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.engine.dtypes import RANK
+from fastforest.engine.forest import Forest, Routes, goes_right
+from fastforest.engine.runtime.compiling import step
+from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, rows_of, scratch
+from fastforest.engine.runtime.threads import Kernel
+
+WALKERS = 256
+_STEPS_BETWEEN_SWEEPS = 4
+_WALKS_PER_LAUNCH = 2**23  # under a second, so that Python sees Ctrl-C
+_WALKS_PER_WORKER = 2**11  # fewer do not repay waking a thread
+_NO_NODES, _NO_TOTALS = np.empty((0, 0), np.int32), np.empty((0, 0))
+_NO_BAGS = np.empty((0, 0), np.bool_)
+_per_thread = threading.local()
+
+
+class Walkers(NamedTuple):
+    """Walkers by number, and the numbers and nodes of those still on their way."""
+
+    ranks_at: Pointer
+    tree: Pointer
+    row: Pointer
+    end: Pointer
+    moving: Pointer
+    node: Pointer
+
+
+def new_walkers(n_workers: int) -> Walkers:
+    """Return space for each worker's walkers."""
+    return Walkers(*(scratch(n_workers, WALKERS, np.int64) for _ in Walkers._fields))
+
+
+@step
+def walk_to_leaves(routes: Routes, ranks: Pointer, walkers: Walkers, count: int) -> None:
+    """Take `count` walkers, whose `node`, `tree` and `ranks_at` are set, to their leaves in `end`."""
+    for i in range(count):
+        walkers.moving[i] = i
+    while count:
+        for _ in range(_STEPS_BETWEEN_SWEEPS):
+            for i in range(count):
+                node, walker = walkers.node[i], walkers.moving[i]
+                right = goes_right(routes, walkers.tree[walker], node, ranks + walkers.ranks_at[walker])
+                child = routes.child[node]
+                walkers.node[i] = node + (child & ~(child >> 31)) + right
+        kept = 0
+        for i in range(count):
+            node, walker = walkers.node[i], walkers.moving[i]
+            walkers.end[walker], walkers.node[kept], walkers.moving[kept] = node, node, walker
+            kept += routes.child[node] >= 0
+        count = kept
+
+
+class Values(NamedTuple):
+    """The leaves' predictions, as `Forest` holds them."""
+
+    leaf_start: Pointer
+    value: Pointer
+    entry_start: Pointer
+    entry_column: Pointer
+    is_sparse: bool
+    n_values: int
+
+
+def values_of(forest: Forest) -> Values:
+    """Return a forest's predictions, ready for a kernel."""
+    arrays = forest.leaf_start, forest.value, forest.entry_start, forest.entry_column
+    return Values(*map(as_input, arrays), len(forest.entry_start) > 0, forest.n_values)  # type: ignore[call-arg]
+
+
+@step
+def add_leaf(values: Values, leaf: int, totals: Pointer) -> None:
+    """Add the prediction of a leaf, numbered within the forest, to a row's totals."""
+    if values.is_sparse:
+        for entry in range(values.entry_start[leaf], values.entry_start[leaf + 1]):
+            totals[values.entry_column[entry]] += values.value[entry]
+    elif values.n_values == 1:
+        totals[0] += values.value[leaf]
+    else:
+        for column in range(values.n_values):
+            totals[column] += values.value[leaf * values.n_values + column]
+
+
+class _Job(NamedTuple):
+    routes: Routes
+    values: Values
+    walkers: Walkers
+    ranks: Pointer
+    n_features: int
+    n_trees: int
+    first_row: int
+    stop_row: int
+    rows_per_task: int
+    in_bag: Pointer
+    skips_in_bag: bool
+    totals: Pointer
+    nodes: Pointer
+    wants_nodes: bool
+
+
+@step
+def _record(job: _Job, walkers: Walkers, count: int) -> None:
+    if job.wants_nodes:
+        for i in range(count):
+            tree = walkers.tree[i]
+            job.nodes[walkers.row[i]][tree] = walkers.end[i] - job.routes.node_start[tree]
+        return
+    for i in range(count):
+        leaf = job.values.leaf_start[walkers.tree[i]] + ~job.routes.child[walkers.end[i]]
+        prefetch(job.values.value, leaf)
+        walkers.end[i] = leaf
+    for i in range(count):
+        add_leaf(job.values, walkers.end[i], job.totals[walkers.row[i]])
+
+
+@Kernel
+def _walk(job: _Job, task: int, worker: int) -> None:
+    walkers = rows_of(job.walkers, worker)
+    first = job.first_row + task * job.rows_per_task
+    stop = min(first + job.rows_per_task, job.stop_row)
+    tree, row = 0, first
+    while tree < job.n_trees:
+        count = 0
+        while count < WALKERS and tree < job.n_trees:
+            walkers.node[count], walkers.tree[count] = job.routes.node_start[tree], tree
+            walkers.row[count], walkers.ranks_at[count] = row, row * job.n_features
+            count += job.in_bag[tree][row] == 0 if job.skips_in_bag else True
+            row += 1
+            if row == stop:
+                tree, row = tree + 1, first
+        walk_to_leaves(job.routes, job.ranks, walkers, count)
+        _record(job, walkers, count)
+
+
+def _reused_walkers(n_workers: int) -> Walkers:
+    walkers = getattr(_per_thread, "walkers", None)
+    if walkers is None or len(walkers.node) < n_workers:
+        walkers = _per_thread.walkers = new_walkers(n_workers)
+    return walkers
+
+
+def _run(
+    forest: Forest,
+    ranks: np.ndarray,
+    n_workers: int,
+    totals: np.ndarray,
+    nodes: np.ndarray,
+    in_bag: np.ndarray,
+) -> None:
+    n_rows, n_features = ranks.shape
+    if n_features != forest.n_features:
+        raise ValueError(f"The forest takes {forest.n_features} features, not {n_features}.")
+    n_trees = forest.n_trees
+    n_workers = max(1, min(n_workers, n_rows * n_trees // _WALKS_PER_WORKER))
+    shared = forest.routes, values_of(forest), _reused_walkers(n_workers), as_input(ranks, RANK).ravel()
+    # A large tree is worth keeping in the cache for many rows; with small trees the rows are.
+    task_rows = max(WALKERS, 8 * len(forest.child) // (n_trees * n_features))
+    launch_rows = max(WALKERS, _WALKS_PER_LAUNCH // n_trees) * n_workers
+    for first in range(0, n_rows, launch_rows):
+        count = min(launch_rows, n_rows - first)
+        n_tasks = n_workers * -(-count // (task_rows * n_workers))
+        rows_per_task = -(-count // n_tasks)
+        extent = n_features, n_trees, first, first + count, rows_per_task
+        job = _Job(*shared, *extent, in_bag, in_bag is not _NO_BAGS, totals, nodes, nodes is not _NO_NODES)
+        _walk(job, -(-count // rows_per_task), n_workers)
+
+
+def add_predictions(
+    forest: Forest, ranks: np.ndarray, totals: np.ndarray, n_workers: int, in_bag: np.ndarray = _NO_BAGS
+) -> None:
+    """Add every tree's prediction to `totals`, of shape (n_rows, n_values).
+
+    Where `in_bag`, a boolean array of shape (n_trees, n_rows), is given, a tree skips its own rows.
+    """
+    _run(forest, ranks, n_workers, totals, _NO_NODES, in_bag)
+
+
+def find_leaves(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
+    """Return the node, numbered within its tree, at which each row ends: shape (n_rows, n_trees)."""
+    nodes = np.empty((len(ranks), forest.n_trees), np.int32)
+    _run(forest, ranks, n_workers, _NO_TOTALS, nodes, _NO_BAGS)
+    return nodes

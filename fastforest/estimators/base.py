@@ -1,0 +1,250 @@
+"""What every supervised forest shares: the steps of a fit, and the way to predictions."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from tqdm.auto import tqdm
+
+from fastforest.data.bins import Bins
+from fastforest.data.dataset import Dataset, read_training
+from fastforest.data.ranking import rank_blocks, rank_training
+from fastforest.data.schema import Schema
+from fastforest.engine import walk
+from fastforest.engine.criteria import Target
+from fastforest.engine.forest import Forest
+from fastforest.engine.growth import Features, ForestBuilder, Grown, Sampler, Settings
+from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.estimators.out_of_bag import mean_out_of_bag
+from fastforest.estimators.parameters import count_workers, forest_seed, resolve_settings
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Training data, ranked: the costly part of a fit that no tree parameter changes.
+
+    Attributes
+    ----------
+    weights : ndarray or None
+        Sample weights times class weights.
+    attributes : dict
+        Fitted attributes that follow from the target alone, such as ``classes_``.
+    """
+
+    dataset: Dataset
+    bins: Bins
+    features: Features
+    ranks: Any
+    target: Target
+    weights: np.ndarray | None
+    attributes: dict[str, Any]
+
+
+class FittedTrees(BaseEstimator):
+    """An estimator whose fitted state is a schema, bins and a node table."""
+
+    schema_: Schema
+    bins_: Bins
+    forest_: Forest
+    n_jobs: int | None = None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "forest_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _check_fitted(self) -> None:
+        if "forest_" not in vars(self):
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. "
+                "Call 'fit' with appropriate arguments before using this estimator."
+            )
+
+    def _set_fitted(self, attributes: dict[str, Any]) -> None:
+        """Replace all fitted attributes in one step, so that an interrupt leaves a whole model or none."""
+        schema = attributes["schema_"]
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        names = {} if schema.names is None else {"feature_names_in_": np.array(schema.names, object)}
+        self.__dict__ = {**kept, **attributes, **names, "n_features_in_": schema.n_columns}
+
+    @property
+    def nbytes_(self) -> int:
+        """The memory that the trees and bins take, in bytes."""
+        self._check_fitted()
+        return self.forest_.nbytes + self.bins_.nbytes
+
+    def _rank(self, X: Any) -> Iterator[np.ndarray]:
+        """Return the ranks of any input, in blocks of rows. A block is valid until the next is taken."""
+        self._check_fitted()
+        blocks = self.schema_.encode(X, type(self).__name__)
+        return rank_blocks(blocks, self.bins_, count_workers(self.n_jobs))
+
+    def _mean_of(self, ranks: np.ndarray) -> np.ndarray:
+        """Return the mean of the trees' leaf values: shape (n_rows, forest_.n_values)."""
+        totals = np.zeros((len(ranks), self.forest_.n_values))
+        walk.add_predictions(self.forest_, ranks, totals, count_workers(self.n_jobs))
+        totals /= self.forest_.n_trees
+        return totals
+
+    def _mean_values(self, X: Any) -> np.ndarray:
+        return join_rows([self._mean_of(ranks) for ranks in self._rank(X)])
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Return the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table or path
+            Rows with the columns seen at fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_estimators)
+            Node numbers within each tree.
+        """
+        n_workers = count_workers(self.n_jobs)
+        leaves = [walk.find_leaves(self.forest_, ranks, n_workers) for ranks in self._rank(X)]
+        return np.concatenate(leaves, dtype=np.intp)
+
+
+class BaseForest(FittedTrees, metaclass=ABCMeta):
+    """A forest that learns a target. Subclasses say how the target is encoded and scored."""
+
+    n_estimators: int
+    bootstrap: bool
+    max_samples: float | None
+    oob_score: Any
+    random_state: Any
+    verbose: int
+    categorical_features: Any
+    time_parts: bool
+    drop_missing_target: bool
+
+    tree_seeds_: np.ndarray
+    sampling_: dict[str, Any]
+    importance_sums_: np.ndarray
+    n_outputs_: int
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the forest.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table or path
+            The training rows. Missing values, text and times need no preparation.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs), str or list of str
+            The target, or the name of its column in `X`.
+        sample_weight : array-like of shape (n_rows,) or str, optional
+            Non-negative weights, or the name of their column. A row of zero weight is as if absent.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If fitting fails, the estimator keeps its earlier state.
+        """
+        self._check_parameters()
+        return self._fit_training(self._prepare(X, y, sample_weight))
+
+    def _check_parameters(self) -> None:
+        self._validate_params()
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. "
+                "Either switch to `bootstrap=True` or set `max_sample=None`."
+            )
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        options = {
+            name: getattr(self, name)
+            for name in ("categorical_features", "drop_missing_target", "time_parts")
+        }
+        dataset = read_training(X, y, sample_weight, groups, **options)
+        target, weights, attributes = self._encode_target(dataset)
+        ranked = rank_training(dataset, dataset.sample_weight, count_workers(self.n_jobs))
+        return Training(dataset, *ranked, target, weights, attributes)
+
+    def _settings(self, training: Training) -> Settings:
+        weights, dataset = training.weights, training.dataset
+        n_rows = dataset.n_rows if weights is None else int(np.count_nonzero(weights))
+        return resolve_settings(self, dataset.schema, training.target, n_rows)
+
+    def _sampling(self, training: Training) -> dict[str, Any]:
+        """Return the arguments of the `Sampler` that draws each tree's rows."""
+        return {
+            "n_rows": training.dataset.n_rows,
+            "weights": None if training.weights is None else training.weights.copy(),
+            "bootstrap": bool(self.bootstrap),
+            "max_samples": self.max_samples,
+        }
+
+    def _grow(self, training: Training, sampler: Sampler, seeds: np.ndarray) -> Grown:
+        data = training.ranks, training.features, training.target
+        builder = ForestBuilder(*data, self._settings(training), sampler, count_workers(self.n_jobs))
+        if not self.verbose:
+            return builder.grow(seeds)
+        with tqdm(total=len(seeds), unit="tree", desc="Growing") as progress:
+            return builder.grow(seeds, progress.update)
+
+    def _fit_training(self, training: Training) -> Self:
+        dataset, sampling = training.dataset, self._sampling(training)
+        sampler = Sampler(**sampling)
+        seeds = derive_seeds(forest_seed(self.random_state), np.arange(self.n_estimators))
+        forest, gains = self._grow(training, sampler, seeds)
+        attributes = {
+            **training.attributes,
+            "schema_": dataset.schema,
+            "bins_": training.bins,
+            "forest_": forest,
+            "tree_seeds_": seeds,
+            "sampling_": sampling,
+            "importance_sums_": _sum_shares(gains),
+            "n_outputs_": training.target.n_outputs,
+            "n_dropped_rows_": dataset.n_dropped,
+            "target_names_": dataset.target_names,
+        }
+        if self.oob_score:
+            means = mean_out_of_bag(forest, training.ranks, sampler, seeds, count_workers(self.n_jobs))
+            attributes |= self._score_out_of_bag(training, means)
+        self._set_fitted(attributes)
+        return self
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the decrease in impurity, averaged over the trees."""
+        self._check_fitted()
+        sums = np.bincount(self.schema_.column_of_feature, self.importance_sums_)
+        return sums / sums.sum() if sums.any() else sums
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    @abstractmethod
+    def _encode_target(self, dataset: Dataset) -> tuple[Target, np.ndarray | None, dict[str, Any]]:
+        """Return the engine's target, the rows' weights, and the fitted attributes that describe it."""
+
+    @abstractmethod
+    def _score_out_of_bag(self, training: Training, means: np.ndarray) -> dict[str, Any]:
+        """Return the out-of-bag attributes, given mean leaf values that are NaN where there are none."""
+
+
+def _sum_shares(gains: np.ndarray) -> np.ndarray:
+    totals = gains.sum(axis=1, keepdims=True)
+    return (gains / np.where(totals > 0, totals, 1)).sum(axis=0)
+
+
+def join_rows(blocks: list[np.ndarray]) -> np.ndarray:
+    """Stack blocks of rows, without a copy if there is only one."""
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)

@@ -1,0 +1,153 @@
+"""Class targets: weighting them, and turning leaf values into probabilities and labels."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.class_weight import compute_class_weight
+
+from fastforest.data.dataset import Dataset
+from fastforest.engine.criteria import Target
+from fastforest.estimators.base import BaseForest, Training, join_rows
+from fastforest.estimators.out_of_bag import score_estimated_rows
+from fastforest.estimators.targets import as_columns, number_classes
+
+CLASSIFICATION_CONSTRAINTS = {
+    "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
+    "class_weight": [StrOptions({"balanced", "balanced_subsample"}), dict, list, None],
+}
+_SHARES_PER_BLOCK = 2**22
+
+
+class ForestClassifier(ClassifierMixin, BaseForest):
+    """A forest whose leaves hold the shares of classes."""
+
+    class_weight: Any
+    classes_: Any
+    n_classes_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _encode_target(self, dataset: Dataset) -> tuple[Target, np.ndarray | None, dict[str, Any]]:
+        classes, numbers = zip(*map(number_classes, as_columns(dataset.y).T), strict=True)
+        target = Target(np.column_stack(numbers), tuple(map(len, classes)))
+        weights = dataset.sample_weight
+        if self.class_weight is not None and not self._balances_each_tree():
+            weights = _weigh_classes(self.class_weight, classes, target, weights)
+        attributes = {
+            "classes_": _one_or_list(list(classes)),
+            "n_classes_": _one_or_list(list(target.n_classes)),
+        }
+        return target, weights, attributes
+
+    def _balances_each_tree(self) -> bool:
+        return self.bootstrap and self.class_weight == "balanced_subsample"
+
+    def _sampling(self, training: Training) -> dict[str, Any]:
+        labels = training.target.values if self._balances_each_tree() else None
+        return super()._sampling(training) | {"balanced_labels": labels}
+
+    def _score_out_of_bag(self, training: Training, means: np.ndarray) -> dict[str, Any]:
+        target = training.target
+        shares = shares_by_output(means, target.n_classes)
+        chosen = np.column_stack([share.argmax(axis=1) for share in shares])
+        y, chosen = (array[:, 0] if target.n_outputs == 1 else array for array in (target.values, chosen))
+        scorer = self.oob_score if callable(self.oob_score) else _share_right
+        if len(shares) > 1:
+            width = max(target.n_classes)
+            shares = [
+                np.stack([np.pad(share, ((0, 0), (0, width - share.shape[1]))) for share in shares], axis=-1)
+            ]
+        score = score_estimated_rows(scorer, y, chosen, means, training.weights)
+        return {"oob_decision_function_": shares[0], "oob_score_": score}
+
+    def _class_lists(self) -> list[np.ndarray]:
+        return [self.classes_] if self.n_outputs_ == 1 else self.classes_
+
+    def _shares(self, means: np.ndarray) -> list[np.ndarray]:
+        return shares_by_output(means, tuple(map(len, self._class_lists())))
+
+    def _labels(self, means: np.ndarray) -> np.ndarray:
+        pairs = zip(self._class_lists(), self._shares(means), strict=True)
+        labels = [classes[shares.argmax(axis=1)] for classes, shares in pairs]
+        return labels[0] if len(labels) == 1 else np.column_stack(labels)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table or path
+            Rows with the columns seen at fit. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        """
+        blocks = self._rank(X)
+        step = max(1, _SHARES_PER_BLOCK // self.forest_.n_values)
+        parts = (ranks[start : start + step] for ranks in blocks for start in range(0, len(ranks), step))
+        return join_rows([self._labels(self._mean_of(ranks)) for ranks in parts])
+
+    def predict_proba(self, X: Any) -> Any:
+        """Predict each class's probability: its mean share in the row's leaves.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table or path
+            Rows with the columns seen at fit. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or a list of them with many outputs
+            Columns follow ``classes_``.
+        """
+        return _one_or_list(self._shares(self._mean_values(X)))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Predict the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return _one_or_list([np.log(shares) for shares in self._shares(self._mean_values(X))])
+
+
+def shares_by_output(means: np.ndarray, n_classes: tuple[int, ...]) -> list[np.ndarray]:
+    """Divide mean leaf values into each output's class probabilities."""
+    if n_classes == (2,):
+        return [np.concatenate((1 - means, means), axis=1)]
+    return [means] if len(n_classes) == 1 else np.split(means, np.cumsum(n_classes[:-1]), axis=1)
+
+
+def _one_or_list(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items
+
+
+def _share_right(y: np.ndarray, chosen: np.ndarray) -> float:
+    return float((y == chosen).reshape(len(y), -1).all(axis=1).mean())
+
+
+def _weigh_classes(class_weight: Any, classes: Any, target: Target, weights: np.ndarray | None) -> np.ndarray:
+    """Return sample weights times the weight of each row's class in each output."""
+    if isinstance(class_weight, list) != (target.n_outputs > 1) and not isinstance(class_weight, str):
+        raise ValueError("class_weight must be a dict for one output, and a list of dicts for multi-output.")
+    by_output = class_weight if isinstance(class_weight, list) else [class_weight] * target.n_outputs
+    if len(by_output) != target.n_outputs:
+        raise ValueError(
+            "For multi-output, number of elements in class_weight should match number of outputs."
+        )
+    product = np.ones(len(target.values)) if weights is None else weights.copy()
+    for given, labels, numbers in zip(by_output, classes, target.values.T, strict=True):
+        if isinstance(given, str):
+            totals = np.bincount(numbers, weights)
+            factors = totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1))
+        else:
+            factors = compute_class_weight(given, classes=labels, y=labels)
+        if not (np.isfinite(factors) & (factors >= 0)).all():
+            raise ValueError(f"class_weight must be finite and not negative, but is {given}.")
+        product *= factors[numbers]
+    if not product.any():
+        raise ValueError("class_weight leaves every row with zero weight.")
+    return product

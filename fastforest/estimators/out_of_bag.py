@@ -1,0 +1,56 @@
+"""Out-of-bag estimates: each training row is predicted by the trees that did not see it."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fastforest.data.ranking import training_blocks
+from fastforest.engine import walk
+from fastforest.engine.forest import Forest
+from fastforest.engine.growth import Sampler
+
+_BAG_CELLS = 2**23
+
+
+def bags(sampler: Sampler, seeds: np.ndarray, n_workers: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield the number of a first tree, and which rows it and the next few trees drew."""
+    n_trees = max(n_workers, _BAG_CELLS // sampler.n_rows)
+    for first in range(0, len(seeds), n_trees):
+        yield first, sampler.counts(seeds[first : first + n_trees], n_workers) > 0
+
+
+def mean_out_of_bag(
+    forest: Forest, ranks: Any, sampler: Sampler, seeds: np.ndarray, n_workers: int
+) -> np.ndarray:
+    """Return each training row's mean leaf values over the trees that left it out; NaN if none did."""
+    totals, n_trees = np.zeros((sampler.n_rows, forest.n_values)), np.zeros(sampler.n_rows, np.int32)
+    for first, in_bag in bags(sampler, seeds, n_workers):
+        trees = forest.select(first, first + len(in_bag))
+        for rows, block in training_blocks(ranks):
+            walk.add_predictions(trees, block, totals[rows], n_workers, np.ascontiguousarray(in_bag[:, rows]))
+        n_trees += len(in_bag) - in_bag.sum(axis=0, dtype=np.int32)
+    with np.errstate(invalid="ignore"):
+        totals /= n_trees[:, None]
+    return totals
+
+
+def score_estimated_rows(
+    scorer: Callable[[Any, Any], float],
+    y: Any,
+    predictions: Any,
+    means: np.ndarray,
+    weights: np.ndarray | None,
+) -> float:
+    """Score the rows that have both weight and an estimate."""
+    has_weight = np.ones(len(means), bool) if weights is None else weights > 0
+    counted = has_weight & ~np.isnan(means[:, 0])
+    if n_lacking := np.count_nonzero(has_weight) - np.count_nonzero(counted):
+        warnings.warn(
+            f"Some inputs do not have OOB scores: every tree drew {n_lacking:,} of the rows. Their estimates "
+            "are NaN and the score leaves them out. More trees make this rarer.",
+            UserWarning,
+            stacklevel=5,
+        )
+    return float(scorer(y[counted], predictions[counted])) if counted.any() else np.nan

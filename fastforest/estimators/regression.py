@@ -1,0 +1,67 @@
+"""Numeric targets: checking them, and turning leaf values into predictions."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils._param_validation import StrOptions
+
+from fastforest.data.dataset import Dataset
+from fastforest.engine.criteria import Target
+from fastforest.estimators.base import BaseForest, Training
+from fastforest.estimators.out_of_bag import score_estimated_rows
+from fastforest.estimators.targets import as_columns
+
+REGRESSION_CONSTRAINTS = {"criterion": [StrOptions({"squared_error", "absolute_error", "poisson"})]}
+LARGEST_TARGET = 1e150  # squares must stay finite
+
+
+class ForestRegressor(RegressorMixin, BaseForest):
+    """A forest whose leaves hold numbers."""
+
+    criterion: str
+
+    def _encode_target(self, dataset: Dataset) -> tuple[Target, np.ndarray | None, dict[str, Any]]:
+        if dataset.y.dtype.kind in "mM":
+            raise ValueError("A regressor needs a numeric target, not times: convert them to a number first.")
+        try:
+            values = as_columns(dataset.y).astype(np.float64, copy=False)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"A regressor needs a numeric target; for labels use a classifier: {error}"
+            ) from None
+        if not max(-values.min(), values.max()) <= LARGEST_TARGET:
+            n_rows = np.count_nonzero(~(np.abs(values) <= LARGEST_TARGET).all(axis=1))
+            raise ValueError(
+                f"Input y contains NaN, infinity or a value past {LARGEST_TARGET} in {n_rows:,} rows."
+            )
+        if self.criterion == "poisson" and values.min() < 0:
+            raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+        if self.criterion == "poisson" and not values.any():
+            raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
+        return Target(values), dataset.sample_weight, {}
+
+    def _score_out_of_bag(self, training: Training, means: np.ndarray) -> dict[str, Any]:
+        scorer = self.oob_score if callable(self.oob_score) else r2_score
+        y, predictions = _one_or_many(training.target.values), _one_or_many(means)
+        score = score_estimated_rows(scorer, y, predictions, means, training.weights)
+        return {"oob_prediction_": predictions, "oob_score_": score}
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the mean of the trees' values.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table or path
+            Rows with the columns seen at fit. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        """
+        return _one_or_many(self._mean_values(X))
+
+
+def _one_or_many(values: np.ndarray) -> np.ndarray:
+    return values[:, 0] if values.shape[1] == 1 else values

@@ -1,0 +1,65 @@
+"""Shape targets, and number their classes."""
+
+import warnings
+
+import numpy as np
+import pyarrow as pa
+from sklearn.exceptions import DataConversionWarning
+
+MAX_CLASSES = 2**16
+_SMALL_RANGE = 2**16
+
+
+def as_columns(y: np.ndarray) -> np.ndarray:
+    """Return a target with one column per output."""
+    if y.ndim == 2 and y.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Please change the shape of y to "
+            "(n_samples,), for example using ravel().",
+            DataConversionWarning,
+            stacklevel=5,
+        )
+    return y.reshape(len(y), -1)
+
+
+def number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes of one output, and each row's place among them."""
+    if labels.dtype.kind in "OU":
+        first_seen = _encode_objects(labels)
+        classes = first_seen.dictionary.to_numpy(zero_copy_only=False)
+        _check_classes(classes)
+        order = np.argsort(classes)
+        return classes[order].astype(labels.dtype), np.argsort(order).astype(np.int32)[first_seen.indices]
+    if labels.dtype.kind in "biu" and labels.min() >= 0 and labels.max() < _SMALL_RANGE:
+        numbers = labels.astype(np.intp, copy=False)
+        is_present = np.bincount(numbers) > 0
+        return np.flatnonzero(is_present).astype(labels.dtype), (np.cumsum(is_present, dtype=np.int32) - 1)[
+            numbers
+        ]
+    classes = np.unique(labels)
+    _check_classes(classes)
+    return classes, np.searchsorted(classes, labels).astype(np.int32)
+
+
+def _encode_objects(labels: np.ndarray) -> pa.DictionaryArray:
+    try:
+        return pa.chunked_array([pa.array(labels)]).dictionary_encode().combine_chunks()
+    except (pa.ArrowException, OverflowError) as error:
+        raise ValueError(
+            f"Unknown label type: classes must be values of one simple type ({error})."
+        ) from None
+
+
+def _check_classes(classes: np.ndarray) -> None:
+    if classes.dtype.kind == "f" and not np.isfinite(classes).all():
+        raise ValueError("Input y contains infinity, which cannot be a class.")
+    if classes.dtype.kind == "f" and len(fractions := classes[classes != np.floor(classes)]):
+        raise ValueError(
+            f"Unknown label type: continuous. A classifier needs discrete classes, but y has values such as "
+            f"{fractions[0]}; for a numeric target use a regressor."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it an identifier, or a number "
+            "for a regressor?"
+        )
