@@ -96,7 +96,8 @@ def bins_between(
 
 def _runs(blocks: Iterable[np.ndarray], run_rows: int) -> Iterator[tuple[list[np.ndarray], bool]]:
     """Regroup blocks into lists of `run_rows` rows, and tell which list is the last."""
-    run, room = [], run_rows
+    run: list[np.ndarray] = []
+    room = run_rows
     for block in blocks:
         while len(block):
             if not room:

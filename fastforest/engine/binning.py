@@ -10,6 +10,7 @@ belongs to the bin below.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int32, int64
 
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.runtime.compiling import step
@@ -130,7 +131,7 @@ class GuideJob(NamedTuple):
 def _cell_of(value: float, origin: float, scale: float, last_cell: float) -> int:
     position = (value - origin) * scale
     position = position if position > 0 else 0.0  # NaN too
-    return np.int32(position if position < last_cell else last_cell)  # type: ignore[return-value]
+    return int32(position if position < last_cell else last_cell)
 
 
 @Kernel
@@ -150,7 +151,7 @@ def build_guides(job: GuideJob, task: int, worker: int) -> None:
         first_rank[_cell_of(edges[rank], origin, scale, n_cells - 1.0)] += 1
     fullest = n_below = n_halvings = 0
     for cell in range(n_cells):
-        count = np.int64(first_rank[cell])
+        count = int64(first_rank[cell])
         first_rank[cell], n_below, fullest = n_below, n_below + count, max(fullest, count)
     while fullest >> n_halvings:
         n_halvings += 1
@@ -176,7 +177,7 @@ def _rank_block(job: RankJob, feature: int, block: Pointer, size: int, found: Po
     for halving in range(guides.n_halvings[feature] - 1, -1, -1):
         stride = 1 << halving
         for i in range(size):
-            rank = np.int64(found[i])
+            rank = int64(found[i])
             found[i] = pick(edges[min(rank + stride - 1, last)] < block[i], rank + stride, rank)
 
 

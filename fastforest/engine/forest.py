@@ -12,9 +12,10 @@ order of levels. Only leaves hold values and weights; those of inner nodes are s
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.runtime.compiling import step
@@ -37,8 +38,8 @@ class Routes(NamedTuple):
 @step
 def goes_right(routes: Routes, tree: int, node: int, ranks: Pointer) -> bool:
     """Tell which way a row, given as its ranks, goes at a node. At a leaf the answer is no."""
-    code = np.int64(routes.feature_code[node])
-    rank = np.int64(ranks[code >> 1])
+    code = int64(routes.feature_code[node])
+    rank = int64(ranks[code >> 1])
     if routes.has_levels:
         start = routes.level_start[code >> 1]
         is_level = (start >= 0) & (rank != MISSING)
@@ -108,8 +109,8 @@ class Forest:
     @cached_property
     def routes(self) -> Routes:
         """The splits, ready for a kernel."""
-        arrays = (as_input(getattr(self, name)) for name in Routes._fields[:-1])
-        return Routes(*arrays, has_levels=bool((self.level_start >= 0).any()))  # type: ignore[misc]
+        arrays = [as_input(getattr(self, name)) for name in Routes._fields[:-1]]
+        return Routes._make([*arrays, bool((self.level_start >= 0).any())])
 
     def leaf_values(self, tree: int) -> np.ndarray:
         """Return one tree's leaf predictions as a dense array of shape (n_leaves, n_values)."""
@@ -174,7 +175,7 @@ def join_forests(parts: list[Forest], n_workers: int = 1) -> Forest:
     ]
     parts.clear()
 
-    def join(name: str) -> np.ndarray:
+    def join(name: str) -> Any:
         arrays = pieces.pop(name)
         if name.endswith("_start") and len(arrays[0]):
             return starts_of(np.concatenate([np.diff(array) for array in arrays]))

@@ -75,7 +75,7 @@ class Values(NamedTuple):
 def values_of(forest: Forest) -> Values:
     """Return a forest's predictions, ready for a kernel."""
     arrays = forest.leaf_start, forest.value, forest.entry_start, forest.entry_column
-    return Values(*map(as_input, arrays), len(forest.entry_start) > 0, forest.n_values)  # type: ignore[call-arg]
+    return Values._make([*map(as_input, arrays), len(forest.entry_start) > 0, forest.n_values])
 
 
 @step

@@ -60,6 +60,6 @@ def _check_classes(classes: np.ndarray) -> None:
         )
     if len(classes) > MAX_CLASSES:
         raise ValueError(
-            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it an identifier, or a number "
-            "for a regressor?"
+            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it an identifier, "
+            "or a number for a regressor?"
         )

@@ -8,6 +8,7 @@ lanes, and no median is needed.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.criteria.moments import (
     ZERO,
@@ -77,7 +78,7 @@ def _summarise_absolute(criterion: AbsoluteError, rows: Rows, scale: float) -> S
         keys, order = sorter.keys + first, sorter.order + first
         for i in range(rows.size - 1):
             criterion.gaps[first + i] = (keys[order[i + 1]] - keys[order[i]]) * shared_scale
-    return Summary(weight, moment, scale, reach > 0, np.int64(0), 1 / (shared_scale * sorter.n_outputs))
+    return Summary(weight, moment, scale, reach > 0, int64(0), 1 / (shared_scale * sorter.n_outputs))
 
 
 @slots_for.register(AbsoluteError)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.criteria.absolute import Sorter, sort_targets
 from fastforest.engine.criteria.channels import Labels, number_classes
@@ -51,7 +52,7 @@ def write_values(
     squares = 0.0
     for i in range(rows.size if kind.keeps_impurity else 0):
         squares += rows.weight[i] * (rows.target[i] - mean) * (rows.target[i] - mean)
-    return np.int64(1), squares / weight  # type: ignore[return-value]
+    return int64(1), squares / weight
 
 
 @write_values.register(Means)

@@ -11,6 +11,7 @@ values and scaled by a power of two; small integers then stay exact, so that wei
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.lanes import (
@@ -29,7 +30,7 @@ from fastforest.engine.runtime.lanes import (
 from fastforest.engine.runtime.pointers import Pointer
 
 ZERO = np.float32(0)
-NO_GAIN = np.float32(-1)
+NO_GAIN: Any = np.float32(-1)
 """The score of a cut that is not allowed. A cut that gains nothing scores zero, and is taken."""
 
 
@@ -103,7 +104,7 @@ def sum_moments(rows: Rows, scale: float) -> tuple[float, float, float, bool]:
 def summarise(criterion: Any, rows: Rows, scale: float) -> Summary:
     """Prepare a node's targets for scoring. `scale` is a first guess, which never changes a result."""
     weight, moment, scale, is_mixed = sum_moments(rows, scale)
-    return Summary(weight, moment, scale, is_mixed, np.int64(0), criterion.factor / (scale * scale * weight))
+    return Summary(weight, moment, scale, is_mixed, int64(0), criterion.factor / (scale * scale * weight))
 
 
 @variant

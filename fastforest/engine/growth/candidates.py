@@ -65,10 +65,10 @@ def put_back(deck: Deck, n_drawn: int) -> None:
 @step
 def note_constants(deck: Deck, candidates: Candidates, span: Span, start: int, stop: int) -> bool:
     """Remember the candidates that are constant in the rows [start, stop); tell if any is not."""
-    in_use = (1 << candidates.count) - 1
+    in_use = (1 << candidates.size) - 1
     constant = mask_bits(span.low == span.top) & in_use
     if constant and not deck.is_dealt_whole:
-        for k in range(candidates.count):
+        for k in range(candidates.size):
             if constant >> k & 1:
                 feature = lane(candidates.features, k)
                 deck.constant_start[feature], deck.constant_stop[feature] = start, stop

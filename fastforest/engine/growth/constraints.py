@@ -6,7 +6,7 @@ Leaves are clipped to their bounds, so the trend holds whatever splits follow.
 
 from typing import Any, NamedTuple
 
-import numpy as np
+from numba import float32
 
 from fastforest.engine.criteria.leaves import mean_of
 from fastforest.engine.criteria.moments import ZERO, Rows, Sides
@@ -78,7 +78,7 @@ def _follows_direction(trend: Trend, sides: Sides, allowed: Lanes) -> Lanes:
 @trend_in.register(Monotonic)
 def _trend_in_node(monotonic: Monotonic, node: int, features: Lanes, centre: float, scale: float) -> Trend:
     lower, upper = (monotonic.lower[node] - centre) * scale, (monotonic.upper[node] - centre) * scale
-    return Trend(gather(monotonic.direction, features), np.float32(lower), np.float32(upper))  # type: ignore[arg-type]
+    return Trend(gather(monotonic.direction, features), float32(lower), float32(upper))
 
 
 @bound_children.register(Monotonic)

@@ -8,6 +8,7 @@ criterion skips the histogram there and compares all pairs of rows.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.criteria.moments import NO_GAIN, ZERO, Sides, SquaredError, squared_gain
 from fastforest.engine.dtypes import MISSING, RANK
@@ -136,13 +137,11 @@ def find_cuts(
 @step
 def _draw_ranks(cutter: RandomCutter, candidates: Candidates, span: Span, seed: int) -> Lanes:
     drawn = span.low
-    for k in range(candidates.count):
-        feature, low, high = lane(candidates.features, k), np.int64(lane(span.low, k)), lane(span.high, k)
+    for k in range(candidates.size):
+        feature, low, high = lane(candidates.features, k), int64(lane(span.low, k)), lane(span.high, k)
         if low < high:
-            centres, share = cutter.centres + cutter.centre_start[feature], uniform(seed, np.int64(feature))
-            rank = last_at_most(
-                centres, low, np.int64(high), centres[low] * (1 - share) + centres[high] * share
-            )
+            centres, share = cutter.centres + cutter.centre_start[feature], uniform(seed, int64(feature))
+            rank = last_at_most(centres, low, int64(high), centres[low] * (1 - share) + centres[high] * share)
             drawn = where(lane_numbers() == k, rank, drawn)
     return drawn
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import CHILD, MISSING, RANK, ROW, WEIGHT, feature_code_dtype
@@ -81,11 +82,11 @@ def _pack_nodes(job: _Job, draft: Draft, first: int, importances: Pointer) -> No
             packed.feature_code[first + node], packed.threshold[first + node] = 0, MISSING
             weight[node] = draft.leaf_weight[~child]
             continue
-        code, left, right = np.int64(draft.feature_code[node]), weight[node + child], weight[node + child + 1]
+        code, left, right = int64(draft.feature_code[node]), weight[node + child], weight[node + child + 1]
         importances[code >> 1] += draft.gain[node]
         weight[node] = left + right
         centres = job.centres + job.centre_start[code >> 1]
-        threshold = _threshold(centres, np.int64(draft.below[node]), np.int64(draft.above[node]), code & 1)
+        threshold = _threshold(centres, int64(draft.below[node]), int64(draft.above[node]), code & 1)
         turns_left = pick(draft.saw_missing[node] != 0, 0, left > right)
         packed.feature_code[first + node], packed.threshold[first + node] = (
             code + turns_left,
@@ -96,7 +97,7 @@ def _pack_nodes(job: _Job, draft: Draft, first: int, importances: Pointer) -> No
 @step
 def _prefetch_centres(job: _Job, draft: Draft, node: int) -> None:
     centres = job.centres + job.centre_start[draft.feature_code[node] >> 1]
-    below, above = np.int64(draft.below[node]), np.int64(draft.above[node])
+    below, above = int64(draft.below[node]), int64(draft.above[node])
     prefetch(centres, below)
     prefetch(centres, above)
     prefetch(centres, (below + above) >> 1)
@@ -143,14 +144,14 @@ def finish(
     packed = _Packed(
         *(np.empty(n_nodes, kind) for kind in (CHILD, feature_code_dtype(n_features), RANK)),
         *(np.empty(n_leaves, kind) for kind in (ROW, WEIGHT, np.float32)),
-        value=np.empty(n_values),
-        entry_start=np.zeros((n_leaves + 1) * target.has_shares, np.int64),
-        entry_column=np.empty(n_values * target.has_shares, np.int32),
+        np.empty(n_values),
+        np.zeros((n_leaves + 1) * target.has_shares, np.int64),
+        np.empty(n_values * target.has_shares, np.int32),
     )
     importances = np.zeros((n_trees, n_features))
-    job = _Job(
-        drafts, packed, *starts, features.centre_start, features.centres, importances, target.has_shares
-    )  # type: ignore[call-arg]
+    job = _Job._make(
+        [drafts, packed, *starts, features.centre_start, features.centres, importances, target.has_shares]
+    )
     _pack(job, n_trees, n_workers)
     arrays = {
         name: _narrow(array) if name.startswith("leaf_") else array

@@ -9,6 +9,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import float32, int64
 
 from fastforest.engine.criteria.moments import summarise
 from fastforest.engine.growth.candidates import Deck
@@ -91,9 +92,9 @@ def _new_splitter(space: Workspace, tree: Batch, rules: Rules, weight: float) ->
     for position in range(space.deck.size):
         feature = space.deck.order[position] = tree.features[position]
         space.deck.constant_stop[feature] = 0
-    min_weight = np.float32(max(rules.min_weight_fraction * weight, LEAST_WEIGHT))
+    min_weight = float32(max(rules.min_weight_fraction * weight, LEAST_WEIGHT))
     parts = space.matrix, space.criterion, space.cutter, space.monotonic, space.deck, space.tiles
-    return Splitter(*parts, space.tile_size, tree.orders, np.float32(rules.min_rows), min_weight)  # type: ignore[arg-type]
+    return Splitter(*parts, space.tile_size, tree.orders, float32(rules.min_rows), min_weight)
 
 
 @step
@@ -120,17 +121,17 @@ def _divide(
 
 @step
 def _branch(space: Workspace, draft: Draft, node: Node, n_pending: int) -> None:
-    child, depth, no_split = draft.sizes[N_NODES], node.depth + 1, np.int64(0)
+    child, depth, no_split = draft.sizes[N_NODES], node.depth + 1, int64(0)
     draft.child[node.number], draft.sizes[N_NODES] = child - node.number, child + 2
     middle, n_right = node.start + node.n_left, node.size - node.n_left
     write_node(
         space.stack, n_pending, Node(child + 1, middle, n_right, depth, derive(node.seed, 1), no_split)
-    )  # type: ignore[arg-type]
+    )
     write_node(
         space.stack,
         n_pending + 1,
         Node(child, node.start, node.n_left, depth, derive(node.seed, 0), no_split),
-    )  # type: ignore[arg-type]
+    )
     left, right = (
         rows_in(space.bag, depth, node.start, node.n_left),
         rows_in(space.bag, depth, middle, n_right),
@@ -142,11 +143,11 @@ def _branch(space: Workspace, draft: Draft, node: Node, n_pending: int) -> None:
 def grow_trees(job: GrowthJob, task: int, worker: int) -> None:
     """Grow one tree of the batch into its draft."""
     space, tree, rules = rows_of(job.workspace, worker), rows_of(job.batch, task), job.rules
-    draft, zero = tree.draft, np.int64(0)
+    draft, zero = tree.draft, int64(0)
     size, weight = _fill_bag(space.bag, tree.weights, job.targets, job.n_rows)
     splitter, min_gain = _new_splitter(space, tree, rules, weight), rules.min_gain_fraction * weight
     draft.sizes[N_NODES], draft.sizes[N_LEAVES], draft.sizes[N_VALUES] = 1, 0, 0
-    node = Node(zero, zero, size, zero, job.seeds[task], zero)  # type: ignore[arg-type]
+    node = Node(zero, zero, size, zero, job.seeds[task], zero)
     write_node(space.stack, zero, node)
     n_pending, n_waiting, scale = zero + 1, zero, np.float64(1)
     while n_pending or n_waiting:

@@ -84,11 +84,11 @@ class Cuts(NamedTuple):
 
 
 class Slots(NamedTuple):
-    """How ranks map to slots. `count` slots hold values; one more holds missing values, if any."""
+    """How ranks map to slots. `size` slots hold values; one more holds missing values, if any."""
 
     low: Lanes
     width: Lanes
-    count: int
+    size: int
     has_missing: bool
     cell_size: int
     channels_at: int
@@ -115,7 +115,7 @@ def locate(slots: Slots, ranks: Lanes) -> Lanes:
     offsets = convert(ranks, np.float32) - (convert(slots.low, np.float32) - 0.5)
     slot = convert(offsets * (1.0 / convert(slots.width, np.float32)), np.int32)
     if slots.has_missing:
-        slot = where(ranks == MISSING, slots.count, slot)
+        slot = where(ranks == MISSING, slots.size, slot)
     return slot * slots.cell_size + lane_numbers() * 2
 
 
@@ -151,7 +151,7 @@ def move_strips(source: Pointer, target: Pointer, size: int) -> None:
 @step
 def add_rows(search: Search, slots: Slots, tile: Pointer, histogram: Histogram) -> None:
     """Fill the cells. The first is left empty, for missing values to move to."""
-    size, n_rows = (slots.count + 2) * slots.cell_size, search.rows.size
+    size, n_rows = (slots.size + 2) * slots.cell_size, search.rows.size
     clear(histogram.cells, size)
     if n_rows > _ROWS_PER_SUM:
         clear(histogram.tails, size)
@@ -180,10 +180,10 @@ def _sum_tails(histogram: Histogram, cell_size: int, first: int, last: int) -> N
 def _scan(search: Search, slots: Slots, histogram: Histogram, missing_left: bool) -> tuple[Lanes, Lanes]:
     """Return each lane's best score, and how many slots of values lie left of that cut."""
     first = 1 - missing_left
-    last = first + slots.count - 1 + slots.has_missing
+    last = first + slots.size - 1 + slots.has_missing
     _sum_tails(histogram, slots.cell_size, first, last)
     start_scan(search.criterion, search.summary.n_channels)
-    missing_left_cell = slots.count * slots.cell_size if missing_left else -1
+    missing_left_cell = slots.size * slots.cell_size if missing_left else -1
     best, best_slot = spread(NO_GAIN), spread(np.int32(0))
     left, left_rows, right_rows = zero_pairs(), spread(ZERO), spread(ZERO)
     for slot in range(first, last):
@@ -207,7 +207,7 @@ def best_cuts(search: Search, slots: Slots, histogram: Histogram) -> Cuts:
     cuts = Cuts(spread(NO_GAIN), spread(np.int32(0)), spread(np.int32(0)))
     for missing_left in range(1 + slots.has_missing):
         if missing_left:
-            missing = histogram.cells + (slots.count + 1) * slots.cell_size
+            missing = histogram.cells + (slots.size + 1) * slots.cell_size
             move_strips(missing, histogram.cells, slots.cell_size)
         score, n_left = _scan(search, slots, histogram, missing_left == 1)
         rank, better = minimum(slots.low + n_left * slots.width, MISSING) - 1, score > cuts.score

@@ -9,6 +9,7 @@ only identifies rows learns no order that would leak the target. Out-of-bag rows
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import MISSING, RANK
@@ -53,7 +54,7 @@ def _sum_levels(job: _Job, sums: _Sums, weights: Pointer, feature: int, seed: in
     centre = job.targets[0]
     for row in range(job.n_rows):
         level, weight, target = codes[row * job.matrix.row_stride], np.float64(weights[row]), job.targets[row]
-        target = np.float64(derive(sides, np.int64(target)) & 255) if job.n_classes > 2 else target - centre
+        target = np.float64(derive(sides, int64(target)) & 255) if job.n_classes > 2 else target - centre
         if level != MISSING:
             sums.weight[level] += weight
             sums.square_weight[level] += weight * weight

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
+from numba import int64
 
 from fastforest.engine.criteria.moments import NO_GAIN, Rows, Summary
 from fastforest.engine.dtypes import MISSING, RANK
@@ -49,30 +49,30 @@ class Split(NamedTuple):
 
 @step
 def _better(best: Split, cuts: Cuts, candidates: Candidates, span: Span, tile_at: int, salt: int) -> Split:
-    scores = where(lane_numbers() < candidates.count, cuts.score, NO_GAIN)
+    scores = where(lane_numbers() < candidates.size, cuts.score, NO_GAIN)
     score = largest(scores)
     if score < best.score:
         return best
     # Ties go by a hash of the feature, so that they favour no column.
     hashes = (candidates.features ^ salt) * 0x2C1B3C6D
     hashes = ((hashes ^ (hashes >> 15)) * 0x297A2D39 >> 4) << 3
-    priority = np.int64(largest(where(scores == score, hashes | lane_numbers(), -1)))
+    priority = int64(largest(where(scores == score, hashes | lane_numbers(), -1)))
     if score == best.score and priority <= best.priority:
         return best
     k = priority & (LANES - 1)
     feature, rank, side = lane(candidates.features, k), lane(cuts.rank, k), lane(cuts.missing_left, k)
     saw_missing = lane(span.top, k) == MISSING
-    return Split(score, priority, np.int64(feature), tile_at + k, np.int64(rank), np.int64(side), saw_missing)  # type: ignore[arg-type]
+    return Split(score, priority, int64(feature), tile_at + k, int64(rank), int64(side), saw_missing)
 
 
 @step
 def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: int, start: int, seed: int) -> Split:
     """Search ``max_features`` candidates, and more until one can split. A negative score means none."""
-    deck, stop, salt, n_drawn = splitter.deck, start + rows.size, derive(seed, _TIE_STREAM), np.int64(0)
-    best = Split(NO_GAIN, n_drawn, n_drawn, splitter.tile_size, n_drawn, n_drawn, n_drawn > 0)  # type: ignore[arg-type]
+    deck, stop, salt, n_drawn = splitter.deck, start + rows.size, derive(seed, _TIE_STREAM), int64(0)
+    best = Split(NO_GAIN, n_drawn, n_drawn, splitter.tile_size, n_drawn, n_drawn, n_drawn > 0)
     while n_drawn < (deck.size if best.score < 0 else deck.max_features):
         candidates, n_drawn = deal(deck, n_drawn, seed, start, stop)
-        if not candidates.count:
+        if not candidates.size:
             continue
         tile_at = splitter.tile_size if best.lane_at < splitter.tile_size else 0
         tile = splitter.tiles + tile_at
@@ -81,7 +81,7 @@ def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: int, star
             span = reorder_levels(splitter.orders, candidates, tile, rows.size, span)
             trend = trend_in(splitter.monotonic, node, candidates.features, rows.target[0], summary.scale)
             limits = Limits(splitter.min_rows, splitter.min_weight, trend)
-            search = Search(splitter.criterion, rows, summary, limits, candidates.count)
+            search = Search(splitter.criterion, rows, summary, limits, candidates.size)
             cuts = find_cuts(splitter.cutter, search, candidates, tile, span, seed)
             best = _better(best, cuts, candidates, span, tile_at, salt)
     put_back(deck, n_drawn)
@@ -99,7 +99,7 @@ def partition(rows: Rows, ranks: Pointer, split: Split, target: Rows) -> tuple[i
     # Distances from the cut wrap around, so the largest is just left of it and the least just right.
     least, largest_distance = MISSING, 0
     for i in range(rows.size):
-        rank = np.int64(RANK(ranks[i * LANES] + split.missing_left))
+        rank = int64(RANK(ranks[i * LANES] + split.missing_left))
         goes_left, distance = rank <= cut, (rank - cut - 1) & MISSING
         to = pick(goes_left, front, back)
         target.row[to], target.weight[to], target.target[to] = rows.row[i], rows.weight[i], rows.target[i]

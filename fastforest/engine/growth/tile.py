@@ -38,10 +38,10 @@ class Dense(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """The features in the lanes. Lanes from `count` on are ignored."""
+    """The features in the lanes. Lanes from `size` on are ignored."""
 
     features: Lanes
-    count: int
+    size: int
     are_consecutive: bool
 
 
@@ -120,10 +120,10 @@ def reorder_levels(orders: Orders, candidates: Candidates, tile: Pointer, size: 
     if not orders.has_levels:
         return span
     starts = gather(orders.level_start, candidates.features)
-    categories = mask_bits(starts >= 0) & ((1 << candidates.count) - 1)
+    categories = mask_bits(starts >= 0) & ((1 << candidates.size) - 1)
     if not categories:
         return span
-    for k in range(candidates.count):
+    for k in range(candidates.size):
         if categories >> k & 1:
             order = orders.level_order + lane(starts, k)
             for at in range(k, size * LANES, LANES):

@@ -35,7 +35,7 @@ def as_matrix(ranks: np.ndarray) -> Dense:
         isinstance(padded, np.ndarray) and padded.shape == (ranks.size + LANES,) and padded.dtype == RANK
     )
     if not (is_padded and ranks.flags.forc and padded.ctypes.data == ranks.ctypes.data):  # type: ignore[union-attr]
-        copy = new_ranks(*ranks.shape, order)
+        copy = new_ranks(len(ranks), ranks.shape[1], order)
         copy[:] = ranks
         padded = copy.base
     return Dense(as_input(padded), *((ranks.shape[1], 1) if order == "C" else (1, len(ranks))))
@@ -77,9 +77,9 @@ def _new_deck(settings: Settings, matrix: Any, n_features: int, space: Any) -> D
     size = min(settings.max_features_per_tree or n_features, n_features)
     max_features = min(settings.max_features, size)
     is_dealt_whole = max_features == n_features and getattr(matrix, "feature_stride", 0) == 1
-    return Deck(
-        *(space(n_features, np.int32) for _ in range(4)), int(size), int(max_features), bool(is_dealt_whole)
-    )  # type: ignore[call-arg]
+    return Deck._make(
+        [*(space(n_features, np.int32) for _ in range(4)), int(size), int(max_features), bool(is_dealt_whole)]
+    )
 
 
 def _new_monotonic(directions: np.ndarray | None, max_nodes: int, space: Any) -> Monotonic | None:
@@ -103,7 +103,13 @@ def new_workspace(
     space, matrix, rules = partial(scratch, n_workers), as_matrix(ranks), rules_for(settings, max_rows)
     criterion, leaf_kind, n_channels = new_criterion(settings.criterion, target, n_workers, max_rows)
     half = max_rows + PREFETCH_ROWS + LANES  # vector loads and prefetches look past a node's end
-    bag = Bag(*(space(2 * half, kind) for kind in (ROW, WEIGHT, np.float64)), space(half, np.float32), half)  # type: ignore[call-arg]
+    bag = Bag(
+        space(2 * half, ROW),
+        space(2 * half, WEIGHT),
+        space(2 * half, np.float64),
+        space(half, np.float32),
+        half,
+    )
     n_nodes, queue, pruning = rules.max_nodes, None, None
     if settings.max_leaf_nodes is not None:
         queue = BestFirst(space(n_nodes * NODE_SIZE, np.int64), space(n_nodes, np.int64))

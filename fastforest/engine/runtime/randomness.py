@@ -5,6 +5,7 @@ whatever the order in which nodes, trees or threads run.
 """
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.runtime.compiling import step
 
@@ -31,7 +32,7 @@ def uniform(seed: int, position: int) -> float:
 @step
 def below(seed: int, position: int, bound: int) -> int:
     """Return an integer in [0, bound)."""
-    return np.int64(uniform(seed, position) * bound)  # type: ignore[return-value]
+    return int64(uniform(seed, position) * bound)
 
 
 def derive_seeds(seeds: int | np.ndarray, positions: int | np.ndarray) -> np.ndarray:
