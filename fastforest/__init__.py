@@ -1,6 +1,20 @@
 """Random forests in Python and Numba, with the API of scikit-learn."""
 
 from fastforest.data.table import Table
-from fastforest.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
+from fastforest.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest.estimators.random_forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 
-__all__ = ["RandomForestClassifier", "RandomForestRegressor", "Table"]
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "Table",
+]

@@ -21,6 +21,9 @@ from fastforest.engine.growth import Features, ForestBuilder, Grown, Sampler, Se
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.estimators.out_of_bag import mean_out_of_bag
 from fastforest.estimators.parameters import count_workers, forest_seed, resolve_settings
+from fastforest.estimators.targets import number_groups
+
+_SHARE_OF_A_BOOTSTRAP = 0.632  # of the rows, counting each once
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,13 +129,19 @@ class BaseForest(FittedTrees, metaclass=ABCMeta):
     categorical_features: Any
     time_parts: bool
     drop_missing_target: bool
+    replace: bool = True
+    warm_start: bool = False
+    max_features_per_tree: str | float | None = None
+    _cuts_at_random = False
+    # Groups that are routed to a splitter do not reach the forest unless it asks for them.
+    __metadata_request__fit = {"groups": False}  # noqa: RUF012
 
     tree_seeds_: np.ndarray
     sampling_: dict[str, Any]
     importance_sums_: np.ndarray
     n_outputs_: int
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the forest.
 
         Parameters
@@ -143,6 +152,9 @@ class BaseForest(FittedTrees, metaclass=ABCMeta):
             The target, or the name of its column in `X`.
         sample_weight : array-like of shape (n_rows,) or str, optional
             Non-negative weights, or the name of their column. A row of zero weight is as if absent.
+        groups : array-like of shape (n_rows,) or str, optional
+            Each row's group, or the name of their column. Trees then draw groups rather than rows, so
+            that a group is wholly in or out of bag.
 
         Returns
         -------
@@ -150,7 +162,7 @@ class BaseForest(FittedTrees, metaclass=ABCMeta):
             The fitted estimator. If fitting fails, the estimator keeps its earlier state.
         """
         self._check_parameters()
-        return self._fit_training(self._prepare(X, y, sample_weight))
+        return self._fit_training(self._prepare(X, y, sample_weight, groups))
 
     def _check_parameters(self) -> None:
         self._validate_params()
@@ -161,10 +173,14 @@ class BaseForest(FittedTrees, metaclass=ABCMeta):
             )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
+        if not self.bootstrap and not self.replace:
+            raise ValueError("replace=False needs bootstrap=True: otherwise trees draw no rows.")
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if groups is not None and not self.bootstrap:
+            raise ValueError("groups needs bootstrap=True: otherwise every tree has every group.")
         options = {
             name: getattr(self, name)
             for name in ("categorical_features", "drop_missing_target", "time_parts")
@@ -181,11 +197,16 @@ class BaseForest(FittedTrees, metaclass=ABCMeta):
 
     def _sampling(self, training: Training) -> dict[str, Any]:
         """Return the arguments of the `Sampler` that draws each tree's rows."""
+        groups = training.dataset.groups
         return {
             "n_rows": training.dataset.n_rows,
             "weights": None if training.weights is None else training.weights.copy(),
             "bootstrap": bool(self.bootstrap),
-            "max_samples": self.max_samples,
+            "max_samples": _SHARE_OF_A_BOOTSTRAP
+            if self.max_samples is None and not self.replace
+            else self.max_samples,
+            "replace": bool(self.replace),
+            "groups": None if groups is None else number_groups(groups),
         }
 
     def _grow(self, training: Training, sampler: Sampler, seeds: np.ndarray) -> Grown:

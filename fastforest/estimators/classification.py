@@ -9,6 +9,8 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from fastforest.data.dataset import Dataset
 from fastforest.engine.criteria import Target
+from fastforest.engine.growth import Grown, Sampler
+from fastforest.engine.votes import with_votes
 from fastforest.estimators.base import BaseForest, Training, join_rows
 from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.targets import as_columns, number_classes
@@ -16,6 +18,8 @@ from fastforest.estimators.targets import as_columns, number_classes
 CLASSIFICATION_CONSTRAINTS = {
     "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
     "class_weight": [StrOptions({"balanced", "balanced_subsample"}), dict, list, None],
+    "equal_class_draws": ["boolean"],
+    "voting": [StrOptions({"soft", "hard"})],
 }
 _SHARES_PER_BLOCK = 2**22
 
@@ -24,6 +28,8 @@ class ForestClassifier(ClassifierMixin, BaseForest):
     """A forest whose leaves hold the shares of classes."""
 
     class_weight: Any
+    equal_class_draws: bool = False
+    voting: str = "soft"
     classes_: Any
     n_classes_: Any
 
@@ -49,7 +55,24 @@ class ForestClassifier(ClassifierMixin, BaseForest):
 
     def _sampling(self, training: Training) -> dict[str, Any]:
         labels = training.target.values if self._balances_each_tree() else None
-        return super()._sampling(training) | {"balanced_labels": labels}
+        strata = self._strata(training) if self.equal_class_draws else None
+        return super()._sampling(training) | {"balanced_labels": labels, "strata": strata}
+
+    def _strata(self, training: Training) -> np.ndarray:
+        if not self.bootstrap:
+            raise ValueError("equal_class_draws needs bootstrap=True: otherwise trees draw no rows.")
+        if training.target.n_outputs > 1 or training.dataset.groups is not None:
+            raise ValueError(
+                "equal_class_draws needs one output and no groups. "
+                "Use class_weight='balanced_subsample', which works with both."
+            )
+        return training.target.values[:, 0]
+
+    def _grow(self, training: Training, sampler: Sampler, seeds: np.ndarray) -> Grown:
+        grown = super()._grow(training, sampler, seeds)
+        if self.voting == "hard":
+            return grown._replace(forest=with_votes(grown.forest, training.target.n_classes))
+        return grown
 
     def _score_out_of_bag(self, training: Training, means: np.ndarray) -> dict[str, Any]:
         target = training.target

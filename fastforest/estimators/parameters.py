@@ -34,6 +34,7 @@ TREE_CONSTRAINTS: dict[str, Any] = {
     "categorical_features": ["array-like", str, None],
     "time_parts": ["boolean"],
     "drop_missing_target": ["boolean"],
+    "n_jobs": [Interval(Integral, None, -1, closed="right"), _COUNT, None],
 }
 FOREST_CONSTRAINTS: dict[str, Any] = {
     **TREE_CONSTRAINTS,
@@ -41,7 +42,9 @@ FOREST_CONSTRAINTS: dict[str, Any] = {
     "bootstrap": ["boolean"],
     "max_samples": [_COUNT, Interval(RealNotInt, 0, None, closed="neither"), None],
     "oob_score": ["boolean", callable],
-    "n_jobs": [Interval(Integral, None, -1, closed="right"), _COUNT, None],
+    "replace": ["boolean"],
+    "max_features_per_tree": TREE_CONSTRAINTS["max_features"],
+    "warm_start": ["boolean"],
     "verbose": ["verbose"],
 }
 
@@ -88,9 +91,12 @@ def _count_rows(value: Any, n_rows: int) -> int:
 
 def resolve_settings(estimator: Any, schema: Schema, target: Target, n_rows: int) -> Settings:
     """Return how an estimator's trees grow on `n_rows` rows that have weight."""
+    features_per_tree = count_features(estimator.max_features_per_tree, schema.n_features)
     return Settings(
         criterion="entropy" if estimator.criterion == "log_loss" else estimator.criterion,
-        max_features=count_features(estimator.max_features, schema.n_features),
+        max_features=count_features(estimator.max_features, features_per_tree),
+        max_features_per_tree=features_per_tree,
+        random_cuts=estimator._cuts_at_random,
         max_depth=estimator.max_depth,
         min_samples_split=_count_rows(estimator.min_samples_split, n_rows),
         min_samples_leaf=_count_rows(estimator.min_samples_leaf, n_rows),

@@ -25,7 +25,7 @@ def as_columns(y: np.ndarray) -> np.ndarray:
 def number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes of one output, and each row's place among them."""
     if labels.dtype.kind in "OU":
-        first_seen = _encode_objects(labels)
+        first_seen = _encode_objects(labels, "Unknown label type: classes")
         classes = first_seen.dictionary.to_numpy(zero_copy_only=False)
         _check_classes(classes)
         order = np.argsort(classes)
@@ -41,13 +41,11 @@ def number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return classes, np.searchsorted(classes, labels).astype(np.int32)
 
 
-def _encode_objects(labels: np.ndarray) -> pa.DictionaryArray:
+def _encode_objects(labels: np.ndarray, subject: str) -> pa.DictionaryArray:
     try:
         return pa.chunked_array([pa.array(labels)]).dictionary_encode().combine_chunks()
     except (pa.ArrowException, OverflowError) as error:
-        raise ValueError(
-            f"Unknown label type: classes must be values of one simple type ({error})."
-        ) from None
+        raise ValueError(f"{subject} must be values of one simple type ({error}).") from None
 
 
 def _check_classes(classes: np.ndarray) -> None:
@@ -63,3 +61,8 @@ def _check_classes(classes: np.ndarray) -> None:
             f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it an identifier, "
             "or a number for a regressor?"
         )
+
+
+def number_groups(groups: np.ndarray) -> np.ndarray:
+    """Return each row's group as a number, in order of first appearance."""
+    return np.array(_encode_objects(groups, "Unknown group type: groups").indices)

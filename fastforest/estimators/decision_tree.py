@@ -1,0 +1,103 @@
+"""Single decision trees: forests of one tree that has every row."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metadata_routing import UNUSED
+
+from fastforest.engine.subtrees import node_depths
+from fastforest.estimators.base import BaseForest
+from fastforest.estimators.classification import CLASSIFICATION_CONSTRAINTS, ForestClassifier
+from fastforest.estimators.parameters import TREE_CONSTRAINTS, count_features
+from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor
+from fastforest.estimators.signatures import (
+    ClassParameters,
+    RegressionParameters,
+    TreeParameters,
+    parameter,
+    with_parameters,
+)
+
+_CONSTRAINTS = TREE_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})]}
+
+
+@with_parameters
+class BaseDecisionTree(TreeParameters, BaseForest):
+    """What a single tree has beyond a forest."""
+
+    splitter: str = parameter(
+        default="best",
+        kind="{'best', 'random'}",
+        doc="Whether a node searches each candidate feature for its best cut, or tries one random cut.",
+    )
+    n_estimators, bootstrap, max_samples, oob_score, verbose = 1, False, None, False, 0
+    __metadata_request__fit = {"groups": UNUSED}  # noqa: RUF012
+
+    @property
+    def _cuts_at_random(self) -> bool:  # type: ignore[override]
+        return self.splitter == "random"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+        """Grow the tree.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `RandomForestClassifier.fit`.
+
+        Returns
+        -------
+        self
+        """
+        return super().fit(X, y, sample_weight)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Return the number of the leaf that each row of `X` reaches: shape (n_rows,)."""
+        return super().apply(X)[:, 0]
+
+    def get_depth(self) -> int:
+        """Return the most splits on the way to a leaf."""
+        self._check_fitted()
+        return int(node_depths(self.forest_).max())
+
+    def get_n_leaves(self) -> int:
+        """Return the number of leaves."""
+        self._check_fitted()
+        return int(self.forest_.leaf_start[-1])
+
+    @property
+    def max_features_(self) -> int:
+        """The number of candidates that `max_features` stands for."""
+        self._check_fitted()
+        return count_features(self.max_features, self.schema_.n_features)
+
+
+@with_parameters
+class DecisionTreeClassifier(BaseDecisionTree, ClassParameters, ForestClassifier):
+    """A decision tree that predicts classes.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_, n_classes_ : ndarray and int, or lists of them with many outputs
+        The sorted labels, and their number.
+    {attributes}
+    """
+
+    _parameter_constraints: ClassVar = _CONSTRAINTS | CLASSIFICATION_CONSTRAINTS
+
+
+@with_parameters
+class DecisionTreeRegressor(BaseDecisionTree, RegressionParameters, ForestRegressor):
+    """A decision tree that predicts numbers.
+
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    _parameter_constraints: ClassVar = _CONSTRAINTS | REGRESSION_CONSTRAINTS
