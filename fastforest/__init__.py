@@ -8,6 +8,7 @@ from fastforest.estimators.random_forest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from fastforest.io.model_file import load
 
 __all__ = [
     "DecisionTreeClassifier",
@@ -17,4 +18,5 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Table",
+    "load",
 ]

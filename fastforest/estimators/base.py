@@ -22,6 +22,8 @@ from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.estimators.out_of_bag import mean_out_of_bag
 from fastforest.estimators.parameters import count_workers, forest_seed, resolve_settings
 from fastforest.estimators.targets import number_groups
+from fastforest.io.checks import check_agreement, check_array, check_sampling, require
+from fastforest.io.model_file import SaveMixin
 
 _SHARE_OF_A_BOOTSTRAP = 0.632  # of the rows, counting each once
 
@@ -47,7 +49,7 @@ class Training:
     attributes: dict[str, Any]
 
 
-class FittedTrees(BaseEstimator):
+class FittedTrees(SaveMixin, BaseEstimator):
     """An estimator whose fitted state is a schema, bins and a node table."""
 
     schema_: Schema
@@ -69,6 +71,9 @@ class FittedTrees(BaseEstimator):
                 f"This {type(self).__name__} instance is not fitted yet. "
                 "Call 'fit' with appropriate arguments before using this estimator."
             )
+
+    def _check_loaded(self) -> None:
+        check_agreement(self.schema_, self.bins_, self.forest_)
 
     def _set_fitted(self, attributes: dict[str, Any]) -> None:
         """Replace all fitted attributes in one step, so that an interrupt leaves a whole model or none."""
@@ -239,6 +244,12 @@ class BaseForest(FittedTrees, metaclass=ABCMeta):
             attributes |= self._score_out_of_bag(training, means)
         self._set_fitted(attributes)
         return self
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        check_sampling(self.sampling_, self.tree_seeds_, self.forest_.n_trees)
+        check_array(self.importance_sums_, "importance_sums_", np.float64, (self.forest_.n_features,))
+        require(0 < self.n_outputs_ <= self.forest_.n_values, "n_outputs_")
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from fastforest.engine.votes import with_votes
 from fastforest.estimators.base import BaseForest, Training, join_rows
 from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.targets import as_columns, number_classes
+from fastforest.io.checks import check_array, require
 
 CLASSIFICATION_CONSTRAINTS = {
     "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
@@ -87,6 +88,13 @@ class ForestClassifier(ClassifierMixin, BaseForest):
             ]
         score = score_estimated_rows(scorer, y, chosen, means, training.weights)
         return {"oob_decision_function_": shares[0], "oob_score_": score}
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        for classes in self._class_lists():
+            check_array(classes, "classes_", np.generic, (None,))
+        counts = [len(classes) for classes in self._class_lists()]
+        require(min(counts) and self.forest_.n_values == (1 if counts == [2] else sum(counts)), "classes_")
 
     def _class_lists(self) -> list[np.ndarray]:
         return [self.classes_] if self.n_outputs_ == 1 else self.classes_

@@ -12,6 +12,7 @@ from fastforest.engine.criteria import Target
 from fastforest.estimators.base import BaseForest, Training
 from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.targets import as_columns
+from fastforest.io.checks import require
 
 REGRESSION_CONSTRAINTS = {"criterion": [StrOptions({"squared_error", "absolute_error", "poisson"})]}
 LARGEST_TARGET = 1e150  # squares must stay finite
@@ -47,6 +48,10 @@ class ForestRegressor(RegressorMixin, BaseForest):
         y, predictions = _one_or_many(training.target.values), _one_or_many(means)
         score = score_estimated_rows(scorer, y, predictions, means, training.weights)
         return {"oob_prediction_": predictions, "oob_score_": score}
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        require(self.forest_.n_values == self.n_outputs_, "n_outputs_")
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the mean of the trees' values.

@@ -1,0 +1,137 @@
+"""Check a loaded model. Kernels have no bounds checks, so all that they index with is checked here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import joblib
+import numpy as np
+
+from fastforest.data.bins import Bins
+from fastforest.data.limits import MAX_ROWS
+from fastforest.data.schema import Schema
+from fastforest.engine.binning import MAX_BINS
+from fastforest.engine.dtypes import CHILD, RANK, feature_code_dtype
+from fastforest.engine.forest import Forest
+from fastforest.engine.integrity import are_proper_trees
+
+_LEAF_DTYPES = np.uint8, np.uint16, np.uint32, np.float32, np.float64
+_MAX_VALUES = 2**24
+
+
+class ModelFileError(ValueError):
+    """A saved model is damaged, is no model at all, or is newer than this release."""
+
+
+def require(is_valid: Any, name: str) -> None:
+    """Raise the error for a damaged model unless `is_valid`."""
+    if not is_valid:
+        raise ModelFileError(f"The model is damaged: {name} is invalid.")
+
+
+@contextmanager
+def reporting_damage() -> Iterator[None]:
+    """Report as damage any error from a part that is absent or has the wrong form."""
+    try:
+        yield
+    except ModelFileError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise ModelFileError(f"The model is damaged ({type(error).__name__}: {error}).") from error
+
+
+def check_array(
+    array: Any, name: str, dtype: Any, shape: tuple[int | None, ...], below: float | None = None
+) -> None:
+    """Require an array of a dtype (or one of a tuple of them) and a shape, where None is any length.
+
+    If `below` is given, every element must be at least zero and less than it.
+    """
+    require(isinstance(array, np.ndarray), name)
+    dtypes = dtype if isinstance(dtype, tuple) else (dtype,)
+    require(any(np.issubdtype(array.dtype, kind) for kind in dtypes), f"the type of {name}")
+    require(array.ndim == len(shape), f"the shape of {name}")
+    require(
+        all(n in (None, size) for n, size in zip(shape, array.shape, strict=True)), f"the shape of {name}"
+    )
+    if below is not None and array.size:
+        require(array.min() >= 0 and array.max().item() < below, f"a value of {name}")
+
+
+def check_starts(starts: Any, name: str, n_runs: int | None, total: int, least: int = 1) -> None:
+    """Require the places at which runs of `least` or more begin, from 0 to `total`."""
+    check_array(starts, name, np.int64, (None if n_runs is None else n_runs + 1,), total + 1)
+    require(len(starts) > 1 and starts[0] == 0 and starts[-1] == total, name)
+    require(np.diff(starts).min() >= least, name)
+
+
+def check_bins(bins: Bins) -> None:
+    """Require ascending edges that end in infinity, for each feature."""
+    check_array(bins.edges, "edges", np.float64, (None,))
+    check_starts(bins.edge_start, "edge_start", None, len(bins.edges))
+    require(np.diff(bins.edge_start).max() <= MAX_BINS, "edge_start")
+    lasts = bins.edge_start[1:] - 1
+    ascends = bins.edges[:-1] <= bins.edges[1:]
+    ascends[lasts[:-1]] = True
+    require(ascends.all() and (bins.edges[lasts] == np.inf).all(), "the order of edges")
+
+
+def check_forest(forest: Forest) -> None:
+    """Require proper trees, with values for every leaf."""
+    n_nodes, n_leaves = len(forest.child), len(forest.leaf_rows)
+    check_starts(forest.node_start, "node_start", None, n_nodes)
+    check_starts(forest.leaf_start, "leaf_start", forest.n_trees, n_leaves)
+    require((np.diff(forest.node_start) == 2 * np.diff(forest.leaf_start) - 1).all(), "leaf_start")
+    check_array(forest.level_start, "level_start", np.int64, (None,))
+    check_array(forest.level_order, "level_order", RANK, (forest.n_trees, None))
+    require(forest.n_features and forest.level_order.size, "level_order")
+    check_array(forest.child, "child", CHILD, (n_nodes,))
+    check_array(forest.feature_code, "feature_code", feature_code_dtype(forest.n_features), (n_nodes,))
+    check_array(forest.threshold, "threshold", RANK, (n_nodes,))
+    require(are_proper_trees(forest, joblib.cpu_count()), "the structure of a tree")
+    _check_leaves(forest, n_leaves)
+
+
+def _check_leaves(forest: Forest, n_leaves: int) -> None:
+    check_array(forest.leaf_rows, "leaf_rows", _LEAF_DTYPES[:3], (n_leaves,), MAX_ROWS + 1)
+    check_array(forest.leaf_weight, "leaf_weight", _LEAF_DTYPES, (n_leaves,), np.inf)
+    check_array(forest.leaf_impurity, "leaf_impurity", _LEAF_DTYPES, (n_leaves,))
+    require(isinstance(forest.weight_unit, float) and 0 < forest.weight_unit < np.inf, "weight_unit")
+    require(type(forest.n_values) is int and 0 < forest.n_values <= _MAX_VALUES, "n_values")
+    check_array(forest.entry_start, "entry_start", np.int64, (None,))
+    is_sparse = len(forest.entry_start) > 0
+    check_array(forest.value, "value", np.float64, (None if is_sparse else n_leaves * forest.n_values,))
+    check_array(
+        forest.entry_column, "entry_column", np.int32, (len(forest.value) * is_sparse,), forest.n_values
+    )
+    if is_sparse:
+        check_starts(forest.entry_start, "entry_start", n_leaves, len(forest.value), least=0)
+
+
+def check_agreement(schema: Schema, bins: Bins, forest: Forest) -> None:
+    """Require that a schema, bins and trees, each sound in itself, are about the same features."""
+    require((type(schema), type(bins), type(forest)) == (Schema, Bins, Forest), "a part")
+    require(schema.n_features == bins.n_features == forest.n_features, "the number of features")
+    is_category = forest.level_start >= 0
+    starts, n_levels = forest.level_start[is_category], np.diff(bins.edge_start)[is_category]
+    require((starts <= forest.level_order.shape[1] - n_levels).all(), "level_start")
+    require((n_levels == schema.n_levels[is_category]).all(), "the number of levels")
+    require(n_levels.sum() <= forest.level_order.shape[1], "level_order")
+    for start, count in zip(starts, n_levels, strict=True):
+        require(forest.level_order[:, start : start + count].max() < count, "level_order")
+
+
+def check_sampling(sampling: dict[str, Any], tree_seeds: np.ndarray, n_trees: int) -> None:
+    """Require the seeds and the `Sampler` arguments from which in-bag rows are drawn again."""
+    check_array(tree_seeds, "tree_seeds_", (np.int64, np.uint64), (n_trees,))
+    n_rows, max_samples = sampling["n_rows"], sampling.get("max_samples")
+    require(isinstance(n_rows, int | np.integer) and 0 < n_rows <= MAX_ROWS, "n_rows")
+    if max_samples is not None:
+        n_draws = max_samples if isinstance(max_samples, int | np.integer) else max_samples * n_rows
+        require(0 < n_draws <= MAX_ROWS, "max_samples")
+    if (weights := sampling.get("weights")) is not None:
+        check_array(weights, "weights", np.floating, (n_rows,), np.inf)
+        require(weights.any(), "weights")
+    for name, shape in {"groups": (n_rows,), "strata": (n_rows,), "balanced_labels": (n_rows, None)}.items():
+        if sampling.get(name) is not None:
+            check_array(sampling[name], name, np.integer, shape, None if name == "groups" else n_rows)
