@@ -19,6 +19,7 @@ from fastforest.engine.criteria import Target
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Grown, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.estimators.exports import ExportMixin
 from fastforest.estimators.out_of_bag import mean_out_of_bag
 from fastforest.estimators.parameters import count_workers, forest_seed, resolve_settings
 from fastforest.estimators.targets import number_groups
@@ -122,7 +123,7 @@ class FittedTrees(SaveMixin, BaseEstimator):
         return np.concatenate(leaves, dtype=np.intp)
 
 
-class BaseForest(FittedTrees, metaclass=ABCMeta):
+class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
     """A forest that learns a target. Subclasses say how the target is encoded and scored."""
 
     n_estimators: int

@@ -1,0 +1,144 @@
+"""Trees as scikit-learn's objects. This is the only use of the private state of its `Tree`."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
+
+from fastforest.data.ranking import rank_blocks
+from fastforest.engine.forest import Forest
+from fastforest.engine.paths import paths_to
+from fastforest.engine.subtrees import node_depths
+from fastforest.engine.walk import find_leaves
+from fastforest.io.nodes import Trees
+
+
+def build_tree(tree: Trees, features: np.ndarray, thresholds: np.ndarray, n_features: int) -> Tree:
+    """Return a single tree, with the same node numbers, whose nodes test the given features."""
+    nodes = np.zeros(len(tree.is_leaf), NODE_DTYPE)
+    left = np.arange(len(nodes)) + tree.forest.child
+    nodes["left_child"] = np.where(tree.is_leaf, TREE_LEAF, left)
+    nodes["right_child"] = np.where(tree.is_leaf, TREE_LEAF, left + 1)
+    nodes["feature"] = np.where(tree.is_leaf, TREE_UNDEFINED, features)
+    nodes["threshold"] = np.where(tree.is_leaf, TREE_UNDEFINED, thresholds)
+    nodes["missing_go_to_left"], nodes["impurity"] = tree.missing_left, tree.impurity
+    nodes["n_node_samples"], nodes["weighted_n_node_samples"] = tree.n_rows, tree.weight
+    widths = np.array(tree.n_classes or [1] * tree.forest.n_values, np.intp)
+    values = np.zeros((len(nodes), len(widths), widths.max()))
+    values[:, np.arange(widths.max()) < widths[:, None]] = tree.values
+    built = Tree(n_features, widths, len(widths))
+    depth = int(node_depths(tree.forest).max())
+    built.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+    return built
+
+
+def readable_tree(tree: Trees) -> Tree:
+    """Return a single tree on the model's own features, with a category's threshold on its order."""
+    return build_tree(tree, tree.feature, tree.thresholds(tree.schema.n_levels > 0), tree.schema.n_features)
+
+
+def target_attributes(trees: Trees) -> dict[str, Any]:
+    """Return what a tree in one of scikit-learn's forests knows of the target: classes are numbered."""
+    if not trees.n_classes:
+        return {"n_outputs_": trees.forest.n_values}
+    classes, counts = [np.arange(float(count)) for count in trees.n_classes], np.array(trees.n_classes)
+    if len(classes) == 1:
+        return {"n_outputs_": 1, "classes_": classes[0], "n_classes_": counts[0]}
+    return {"n_outputs_": len(classes), "classes_": classes, "n_classes_": counts}
+
+
+def path_indicator(forest: Forest, leaves: np.ndarray, n_workers: int) -> sparse.csr_matrix:
+    """Return a matrix of rows by nodes, with 1 at each node on the way to a row's `leaves`."""
+    nodes, row_start = paths_to(forest, leaves, n_workers)
+    shape = len(leaves), len(forest.child)
+    return sparse.csr_matrix((np.ones(len(nodes), np.intp), nodes, row_start), shape)
+
+
+class _Member:
+    """One tree of a forest. It takes the forest's input, and routes rows exactly as the forest does."""
+
+    _tree: Trees
+    _plain_class: Any
+    get_params: Any
+
+    @cached_property
+    def tree_(self) -> Tree:
+        """The nodes. A category's threshold cuts the list in `levels_`."""
+        return readable_tree(self._tree.tree(0))
+
+    @property
+    def levels_(self) -> dict[str, list[str]]:
+        """Each category's levels in this tree's order: those at places up to a threshold go left."""
+        names, categories = (
+            self._tree.schema.feature_names,
+            np.flatnonzero(self._tree.schema.n_levels).tolist(),
+        )
+        return {names[feature]: self._tree.levels_in_order(feature) for feature in categories}
+
+    def __sklearn_clone__(self) -> Any:
+        return self._plain_class(**self.get_params())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> None:
+        """Refuse, since the nodes are the forest's."""
+        raise TypeError("This tree belongs to a forest and cannot be fitted again. Fit a clone of it.")
+
+    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """Return the number of the leaf that each row reaches."""
+        blocks = rank_blocks(self._tree.schema.encode(X, "this tree"), self._tree.bins, 1)
+        leaves = [find_leaves(self._tree.forest, ranks, 1)[:, 0] for ranks in blocks]
+        return np.concatenate(leaves, dtype=np.intp)
+
+    def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
+        """Return a matrix of rows by nodes, with 1 at each node that a row passes."""
+        return path_indicator(self._tree.forest, self.apply(X)[:, None], 1)
+
+    def _values(self, X: Any) -> np.ndarray:
+        return self._tree.leaf_values[~self._tree.forest.child[self.apply(X)]]
+
+
+class MemberRegressor(_Member, DecisionTreeRegressor):
+    """One tree of a forest that predicts numbers."""
+
+    _plain_class = DecisionTreeRegressor
+
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """Predict the value of each row's leaf."""
+        values = self._values(X)
+        return values[:, 0] if self.n_outputs_ == 1 else values
+
+
+class MemberClassifier(_Member, DecisionTreeClassifier):
+    """One tree of a forest that predicts classes, which it knows by their place in ``classes_``."""
+
+    _plain_class = DecisionTreeClassifier
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """Predict the share of each class in each row's leaf."""
+        shares = np.split(self._values(X), np.cumsum(self._tree.n_classes[:-1], dtype=np.intp), axis=1)
+        return shares[0] if self.n_outputs_ == 1 else shares
+
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """Predict the number of the largest class in each row's leaf."""
+        shares = self.predict_proba(X)
+        if self.n_outputs_ == 1:
+            return shares.argmax(axis=1).astype(float)
+        return np.column_stack([share.argmax(axis=1) for share in shares]).astype(float)
+
+
+def shared_parameters(kind: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """Return those of `parameters` that the estimator class `kind` takes."""
+    return {name: parameters[name] for name in kind._get_param_names() if name in parameters}
+
+
+def members(trees: Trees, parameters: dict[str, Any], attributes: dict[str, Any]) -> list[Any]:
+    """Return an estimator for each tree. Its nodes are spelt out when they are first read."""
+    kind: Any = MemberClassifier if trees.n_classes else MemberRegressor
+    parameters = shared_parameters(kind, parameters)
+    attributes = {**attributes, **target_attributes(trees), "n_features_in_": trees.schema.n_features}
+    estimators = [kind(**parameters) for _ in range(trees.forest.n_trees)]
+    for index, estimator in enumerate(estimators):
+        vars(estimator).update(attributes, _tree=trees.tree(index))
+    return estimators
