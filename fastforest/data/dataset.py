@@ -59,6 +59,7 @@ def read_training(
     categorical_features: Any = None,
     drop_missing_target: bool = False,
     time_parts: bool = True,
+    has_weight: Callable[[np.ndarray], np.ndarray | None] | None = None,
 ) -> Dataset:
     """Check training data and learn its schema.
 
@@ -74,6 +75,8 @@ def read_training(
         Whether to drop rows without a target, rather than refuse them.
     time_parts : bool
         Whether a timestamp's hour, weekday and month, where they vary, are features too.
+    has_weight : callable, optional
+        Given the targets, may return a mask. The rows outside it get zero weight.
 
     Returns
     -------
@@ -91,12 +94,15 @@ def read_training(
     kept = _rows_with_target(target, drop_missing_target)
     n_rows = n_read if kept is None else int(kept.sum())
     weights = targets.kept_weights(vectors["sample_weight"], kept) if "sample_weight" in vectors else None
+    y = None if target is None else targets.kept_target(target, kept)
+    if has_weight is not None and (mask := has_weight(y)) is not None:
+        weights = mask * (1.0 if weights is None else weights)
     schema = features.learn_schema(_counted_rows(kept, weights), time_parts)
     return Dataset(
         schema=schema,
         n_rows=n_rows,
         n_dropped=n_read - n_rows,
-        y=None if target is None else targets.kept_target(target, kept),
+        y=y,
         target_names=None if target is None else target.names,
         sample_weight=weights,
         groups=targets.kept_groups(vectors["groups"], kept) if "groups" in vectors else None,

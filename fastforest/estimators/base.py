@@ -23,10 +23,12 @@ from fastforest.estimators.exports import ExportMixin
 from fastforest.estimators.out_of_bag import mean_out_of_bag
 from fastforest.estimators.parameters import count_workers, forest_seed, resolve_settings
 from fastforest.estimators.targets import number_groups
+from fastforest.estimators.warm_start import Trees, check_continuation, checksum, has_same_bags, join_trees
 from fastforest.io.checks import check_agreement, check_array, check_sampling, require
 from fastforest.io.model_file import SaveMixin
 
 _SHARE_OF_A_BOOTSTRAP = 0.632  # of the rows, counting each once
+_MIXED_BAGS = "warm_start has joined trees that drew their rows from different data, or in different ways."
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +145,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
     __metadata_request__fit = {"groups": False}  # noqa: RUF012
 
     tree_seeds_: np.ndarray
-    sampling_: dict[str, Any]
+    sampling_: dict[str, Any] | None
     importance_sums_: np.ndarray
     n_outputs_: int
 
@@ -191,10 +193,14 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
             name: getattr(self, name)
             for name in ("categorical_features", "drop_missing_target", "time_parts")
         }
-        dataset = read_training(X, y, sample_weight, groups, **options)
+        dataset = read_training(X, y, sample_weight, groups, has_weight=self._has_weight, **options)
         target, weights, attributes = self._encode_target(dataset)
         ranked = rank_training(dataset, dataset.sample_weight, count_workers(self.n_jobs))
         return Training(dataset, *ranked, target, weights, attributes)
+
+    def _has_weight(self, y: np.ndarray) -> np.ndarray | None:
+        """Mark the rows whose target leaves them any weight, or return None if all do."""
+        return None
 
     def _settings(self, training: Training) -> Settings:
         weights, dataset = training.weights, training.dataset
@@ -226,31 +232,57 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
     def _fit_training(self, training: Training) -> Self:
         dataset, sampling = training.dataset, self._sampling(training)
         sampler = Sampler(**sampling)
-        seeds = derive_seeds(forest_seed(self.random_state), np.arange(self.n_estimators))
-        forest, gains = self._grow(training, sampler, seeds)
+        fit_trees = self._add_trees if self.warm_start and self.__sklearn_is_fitted__() else self._new_trees
+        trees = fit_trees(training, sampling, sampler)
         attributes = {
             **training.attributes,
+            **trees._asdict(),
             "schema_": dataset.schema,
-            "bins_": training.bins,
-            "forest_": forest,
-            "tree_seeds_": seeds,
-            "sampling_": sampling,
-            "importance_sums_": _sum_shares(gains),
             "n_outputs_": training.target.n_outputs,
             "n_dropped_rows_": dataset.n_dropped,
             "target_names_": dataset.target_names,
         }
         if self.oob_score:
-            means = mean_out_of_bag(forest, training.ranks, sampler, seeds, count_workers(self.n_jobs))
+            n_workers = count_workers(self.n_jobs)
+            means = mean_out_of_bag(trees.forest_, training.ranks, sampler, trees.tree_seeds_, n_workers)
             attributes |= self._score_out_of_bag(training, means)
         self._set_fitted(attributes)
         return self
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
-        check_sampling(self.sampling_, self.tree_seeds_, self.forest_.n_trees)
+        check_array(self.tree_seeds_, "tree_seeds_", (np.int64, np.uint64), (self.forest_.n_trees,))
+        if self.sampling_ is not None:
+            check_sampling(self.sampling_, self.tree_seeds_, self.forest_.n_trees)
         check_array(self.importance_sums_, "importance_sums_", np.float64, (self.forest_.n_features,))
         require(0 < self.n_outputs_ <= self.forest_.n_values, "n_outputs_")
+
+    def _new_trees(
+        self, training: Training, sampling: dict[str, Any], sampler: Sampler, first: int = 0
+    ) -> Trees:
+        seeds = derive_seeds(forest_seed(self.random_state), np.arange(first, self.n_estimators))
+        forest, gains = self._grow(training, sampler, seeds)
+        digest = checksum(training.target.values, training.ranks)
+        return Trees(training.bins, forest, seeds, _sum_shares(gains), sampling, digest)
+
+    def _add_trees(self, training: Training, sampling: dict[str, Any], sampler: Sampler) -> Trees:
+        schema, target = training.dataset.schema, training.target
+        check_continuation(self, schema, target.n_outputs, training.attributes.get("classes_"))
+        old = Trees._make(getattr(self, name) for name in Trees._fields)
+        same_bags = has_same_bags(old, training.bins, sampling, checksum(target.values, training.ranks))
+        if self.oob_score and not same_bags:
+            raise ValueError(f"oob_score is not available: {_MIXED_BAGS}")
+        if old.forest_.n_trees == self.n_estimators:
+            return old
+        new = self._new_trees(training, sampling, sampler, old.forest_.n_trees)
+        return join_trees(old, new, schema)._replace(sampling_=sampling if same_bags else None)
+
+    def _fitted_sampler(self) -> Sampler:
+        """Return the sampler that, given `tree_seeds_`, draws each tree's rows again."""
+        self._check_fitted()
+        if self.sampling_ is None:
+            raise ValueError(f"The rows that each tree drew are not known: {_MIXED_BAGS}")
+        return Sampler(**self.sampling_)
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.class_weight import compute_class_weight
 
 from fastforest.data.dataset import Dataset
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Grown, Sampler
 from fastforest.engine.votes import with_votes
 from fastforest.estimators.base import BaseForest, Training, join_rows
+from fastforest.estimators.class_weights import rows_with_weight, weigh_classes
 from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.targets import as_columns, number_classes
 from fastforest.io.checks import check_array, require
@@ -44,12 +44,15 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         target = Target(np.column_stack(numbers), tuple(map(len, classes)))
         weights = dataset.sample_weight
         if self.class_weight is not None and not self._balances_each_tree():
-            weights = _weigh_classes(self.class_weight, classes, target, weights)
+            weights = weigh_classes(self.class_weight, classes, target, weights)
         attributes = {
             "classes_": _one_or_list(list(classes)),
             "n_classes_": _one_or_list(list(target.n_classes)),
         }
         return target, weights, attributes
+
+    def _has_weight(self, y: np.ndarray) -> np.ndarray | None:
+        return rows_with_weight(self.class_weight, y)
 
     def _balances_each_tree(self) -> bool:
         return self.bootstrap and self.class_weight == "balanced_subsample"
@@ -158,27 +161,3 @@ def _one_or_list(items: list[Any]) -> Any:
 
 def _share_right(y: np.ndarray, chosen: np.ndarray) -> float:
     return float((y == chosen).reshape(len(y), -1).all(axis=1).mean())
-
-
-def _weigh_classes(class_weight: Any, classes: Any, target: Target, weights: np.ndarray | None) -> np.ndarray:
-    """Return sample weights times the weight of each row's class in each output."""
-    if isinstance(class_weight, list) != (target.n_outputs > 1) and not isinstance(class_weight, str):
-        raise ValueError("class_weight must be a dict for one output, and a list of dicts for multi-output.")
-    by_output = class_weight if isinstance(class_weight, list) else [class_weight] * target.n_outputs
-    if len(by_output) != target.n_outputs:
-        raise ValueError(
-            "For multi-output, number of elements in class_weight should match number of outputs."
-        )
-    product = np.ones(len(target.values)) if weights is None else weights.copy()
-    for given, labels, numbers in zip(by_output, classes, target.values.T, strict=True):
-        if isinstance(given, str):
-            totals = np.bincount(numbers, weights)
-            factors = totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1))
-        else:
-            factors = compute_class_weight(given, classes=labels, y=labels)
-        if not (np.isfinite(factors) & (factors >= 0)).all():
-            raise ValueError(f"class_weight must be finite and not negative, but is {given}.")
-        product *= factors[numbers]
-    if not product.any():
-        raise ValueError("class_weight leaves every row with zero weight.")
-    return product

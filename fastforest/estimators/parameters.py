@@ -19,6 +19,7 @@ from fastforest.engine.growth import Settings
 _COUNT = Interval(Integral, 1, None, closed="left")
 _SHARE = Interval(RealNotInt, 0, 1, closed="right")
 _NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 TREE_CONSTRAINTS: dict[str, Any] = {
     "max_depth": [_COUNT, None],
@@ -93,7 +94,7 @@ def resolve_settings(estimator: Any, schema: Schema, target: Target, n_rows: int
     """Return how an estimator's trees grow on `n_rows` rows that have weight."""
     features_per_tree = count_features(estimator.max_features_per_tree, schema.n_features)
     return Settings(
-        criterion="entropy" if estimator.criterion == "log_loss" else estimator.criterion,
+        criterion=_SYNONYMS.get(estimator.criterion, estimator.criterion),
         max_features=count_features(estimator.max_features, features_per_tree),
         max_features_per_tree=features_per_tree,
         random_cuts=estimator._cuts_at_random,

@@ -1,8 +1,17 @@
 """Forests of randomised trees: random forests and extra trees."""
 
-from typing import ClassVar
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
+import numpy as np
+
+from fastforest.estimators.base import BaseForest
 from fastforest.estimators.classification import CLASSIFICATION_CONSTRAINTS, ForestClassifier
+from fastforest.estimators.decision_tree import (
+    BaseDecisionTree,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+)
 from fastforest.estimators.parameters import FOREST_CONSTRAINTS
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor
 from fastforest.estimators.signatures import (
@@ -12,8 +21,44 @@ from fastforest.estimators.signatures import (
 )
 
 
+class Ensemble(BaseForest):
+    """A forest as a sequence of trees, each with its rows."""
+
+    estimators_: Any
+    _tree_class: ClassVar[type[BaseDecisionTree]]
+
+    @property
+    def estimator_(self) -> BaseDecisionTree:
+        """An unfitted tree with the parameters of the forest's trees."""
+        self._check_fitted()
+        tree = self._tree_class(splitter="random" if self._cuts_at_random else "best")
+        # The forest applies class weights when it draws rows, and gives each tree a seed of its own.
+        shared = (tree.get_params().keys() & self.get_params().keys()) - {"class_weight", "random_state"}
+        return tree.set_params(**{name: getattr(self, name) for name in shared})
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each tree drew, in order and with repeats. They are drawn again on each access."""
+        sampler = self._fitted_sampler()
+        rows = np.arange(sampler.n_rows, dtype=np.int32)
+        return [rows.repeat(sampler.counts(seed)[0].astype(np.intp)) for seed in self.tree_seeds_[:, None]]
+
+    def __len__(self) -> int:
+        self._check_fitted()
+        return self.forest_.n_trees
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+
 @with_parameters
-class RandomForestClassifier(ClassForestParameters, ForestClassifier):
+class RandomForestClassifier(ClassForestParameters, Ensemble, ForestClassifier):
     """A random forest that predicts classes.
 
     {parameters}
@@ -32,10 +77,11 @@ class RandomForestClassifier(ClassForestParameters, ForestClassifier):
     """
 
     _parameter_constraints: ClassVar = FOREST_CONSTRAINTS | CLASSIFICATION_CONSTRAINTS
+    _tree_class = DecisionTreeClassifier
 
 
 @with_parameters
-class RandomForestRegressor(RegressionForestParameters, ForestRegressor):
+class RandomForestRegressor(RegressionForestParameters, Ensemble, ForestRegressor):
     """A random forest that predicts numbers.
 
     {parameters}
@@ -52,10 +98,11 @@ class RandomForestRegressor(RegressionForestParameters, ForestRegressor):
     """
 
     _parameter_constraints: ClassVar = FOREST_CONSTRAINTS | REGRESSION_CONSTRAINTS
+    _tree_class = DecisionTreeRegressor
 
 
 @with_parameters
-class ExtraTreesClassifier(ClassForestParameters, ForestClassifier):
+class ExtraTreesClassifier(ClassForestParameters, Ensemble, ForestClassifier):
     """Extremely randomised trees that predict classes: a node tries one random cut of each candidate.
 
     {parameters}
@@ -74,12 +121,13 @@ class ExtraTreesClassifier(ClassForestParameters, ForestClassifier):
     """
 
     _parameter_constraints: ClassVar = FOREST_CONSTRAINTS | CLASSIFICATION_CONSTRAINTS
+    _tree_class = DecisionTreeClassifier
     _cuts_at_random = True
     bootstrap: bool = False
 
 
 @with_parameters
-class ExtraTreesRegressor(RegressionForestParameters, ForestRegressor):
+class ExtraTreesRegressor(RegressionForestParameters, Ensemble, ForestRegressor):
     """Extremely randomised trees that predict numbers: a node tries one random cut of each candidate.
 
     {parameters}
@@ -96,5 +144,6 @@ class ExtraTreesRegressor(RegressionForestParameters, ForestRegressor):
     """
 
     _parameter_constraints: ClassVar = FOREST_CONSTRAINTS | REGRESSION_CONSTRAINTS
+    _tree_class = DecisionTreeRegressor
     _cuts_at_random = True
     bootstrap: bool = False

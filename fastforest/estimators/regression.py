@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Hidden, StrOptions
 
 from fastforest.data.dataset import Dataset
 from fastforest.engine.criteria import Target
@@ -14,7 +14,12 @@ from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.targets import as_columns
 from fastforest.io.checks import require
 
-REGRESSION_CONSTRAINTS = {"criterion": [StrOptions({"squared_error", "absolute_error", "poisson"})]}
+REGRESSION_CONSTRAINTS = {
+    "criterion": [
+        StrOptions({"squared_error", "absolute_error", "poisson"}),
+        Hidden(StrOptions({"friedman_mse"})),
+    ]
+}
 LARGEST_TARGET = 1e150  # squares must stay finite
 
 
@@ -39,7 +44,8 @@ class ForestRegressor(RegressorMixin, BaseForest):
             )
         if self.criterion == "poisson" and values.min() < 0:
             raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
-        if self.criterion == "poisson" and not values.any():
+        weighted = slice(None) if dataset.sample_weight is None else dataset.sample_weight > 0
+        if self.criterion == "poisson" and not values[weighted].any():
             raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
         return Target(values), dataset.sample_weight, {}
 

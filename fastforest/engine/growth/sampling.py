@@ -140,6 +140,7 @@ class Sampler:
         self._unit_of_row, self._stratum_start = _number_units(n_rows, present, groups, strata)
         self.n_units = int(self._stratum_start[-1])
         self._n_draws = _draws_per_stratum(np.diff(self._stratum_start), max_samples)
+        _check_draws(self._n_draws, int(np.diff(self._stratum_start).min()), replace)
         self._odds, self._row_weight, self.weight_unit = (
             _Odds(False, _NONE, np.empty(0, np.int64), _NONE),
             None,
@@ -211,6 +212,16 @@ def _draws_per_stratum(sizes: np.ndarray, max_samples: float | None) -> int:
     if isinstance(max_samples, int | np.integer):
         return max(1, int(max_samples) // len(sizes))
     return max(1, int(int(sizes.min()) * (1.0 if max_samples is None else max_samples)))
+
+
+def _check_draws(n_draws: int, n_units: int, replace: bool) -> None:
+    # Past 2**24, float32 may no longer count a unit's draws.
+    limit = max(2**24, 100 * n_units) if replace else n_units
+    if n_draws > limit:
+        raise ValueError(
+            f"max_samples asks for {n_draws:,} draws from {n_units:,} rows or groups, "
+            f"but with replace={replace} the most is {limit:,}."
+        )
 
 
 def _scaled(weights: np.ndarray) -> tuple[np.ndarray, float]:
