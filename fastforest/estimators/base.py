@@ -52,31 +52,21 @@ class Training:
     attributes: dict[str, Any]
 
 
-class FittedTrees(SaveMixin, BaseEstimator):
-    """An estimator whose fitted state is a schema, bins and a node table."""
+class FittedColumns(SaveMixin, BaseEstimator):
+    """An estimator that knows the columns it was fitted on."""
 
     schema_: Schema
-    bins_: Bins
-    forest_: Forest
     n_jobs: int | None = None
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "forest_" in vars(self)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
+        return "schema_" in vars(self)
 
     def _check_fitted(self) -> None:
-        if "forest_" not in vars(self):
+        if "schema_" not in vars(self):
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. "
                 "Call 'fit' with appropriate arguments before using this estimator."
             )
-
-    def _check_loaded(self) -> None:
-        check_agreement(self.schema_, self.bins_, self.forest_)
 
     def _set_fitted(self, attributes: dict[str, Any]) -> None:
         """Replace all fitted attributes in one step, so that an interrupt leaves a whole model or none."""
@@ -84,6 +74,21 @@ class FittedTrees(SaveMixin, BaseEstimator):
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         names = {} if schema.names is None else {"feature_names_in_": np.array(schema.names, object)}
         self.__dict__ = {**kept, **attributes, **names, "n_features_in_": schema.n_columns}
+
+
+class FittedTrees(FittedColumns):
+    """An estimator whose fitted state is a schema, bins and a node table."""
+
+    bins_: Bins
+    forest_: Forest
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _check_loaded(self) -> None:
+        check_agreement(self.schema_, self.bins_, self.forest_)
 
     @property
     def nbytes_(self) -> int:
@@ -99,10 +104,7 @@ class FittedTrees(SaveMixin, BaseEstimator):
 
     def _mean_of(self, ranks: np.ndarray) -> np.ndarray:
         """Return the mean of the trees' leaf values: shape (n_rows, forest_.n_values)."""
-        totals = np.zeros((len(ranks), self.forest_.n_values))
-        walk.add_predictions(self.forest_, ranks, totals, count_workers(self.n_jobs))
-        totals /= self.forest_.n_trees
-        return totals
+        return mean_leaf_values(self.forest_, ranks, count_workers(self.n_jobs))
 
     def _mean_values(self, X: Any) -> np.ndarray:
         return join_rows([self._mean_of(ranks) for ranks in self._rank(X)])
@@ -308,6 +310,14 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
 def _sum_shares(gains: np.ndarray) -> np.ndarray:
     totals = gains.sum(axis=1, keepdims=True)
     return (gains / np.where(totals > 0, totals, 1)).sum(axis=0)
+
+
+def mean_leaf_values(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
+    """Return the mean of the trees' leaf values: shape (n_rows, forest.n_values)."""
+    totals = np.zeros((len(ranks), forest.n_values))
+    walk.add_predictions(forest, ranks, totals, n_workers)
+    totals /= forest.n_trees
+    return totals
 
 
 def join_rows(blocks: list[np.ndarray]) -> np.ndarray:
