@@ -25,6 +25,7 @@ from fastforest.estimators.parameters import count_workers, forest_seed, resolve
 from fastforest.estimators.targets import number_groups
 from fastforest.estimators.warm_start import Trees, check_continuation, checksum, has_same_bags, join_trees
 from fastforest.io.checks import check_agreement, check_array, check_sampling, require
+from fastforest.io.float32 import find_clashes
 from fastforest.io.model_file import SaveMixin
 
 _SHARE_OF_A_BOOTSTRAP = 0.632  # of the rows, counting each once
@@ -265,7 +266,8 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
         seeds = derive_seeds(forest_seed(self.random_state), np.arange(first, self.n_estimators))
         forest, gains = self._grow(training, sampler, seeds)
         digest = checksum(training.target.values, training.ranks)
-        return Trees(training.bins, forest, seeds, _sum_shares(gains), sampling, digest)
+        clashes = find_clashes(training.bins, training.features)
+        return Trees(training.bins, forest, seeds, _sum_shares(gains), sampling, digest, clashes)
 
     def _add_trees(self, training: Training, sampling: dict[str, Any], sampler: Sampler) -> Trees:
         schema, target = training.dataset.schema, training.target

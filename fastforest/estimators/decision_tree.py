@@ -3,12 +3,14 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import tree
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastforest.engine.subtrees import node_depths
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.classification import CLASSIFICATION_CONSTRAINTS, ForestClassifier
+from fastforest.estimators.exports import TreeExportMixin
 from fastforest.estimators.parameters import TREE_CONSTRAINTS, count_features
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor
 from fastforest.estimators.signatures import (
@@ -23,7 +25,7 @@ _CONSTRAINTS = TREE_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})]}
 
 
 @with_parameters
-class BaseDecisionTree(TreeParameters, BaseForest):
+class BaseDecisionTree(TreeExportMixin, TreeParameters, BaseForest):
     """What a single tree has beyond a forest."""
 
     splitter: str = parameter(
@@ -101,3 +103,8 @@ class DecisionTreeRegressor(BaseDecisionTree, RegressionParameters, ForestRegres
     """
 
     _parameter_constraints: ClassVar = _CONSTRAINTS | REGRESSION_CONSTRAINTS
+
+
+# scikit-learn's `plot_tree` and `export_text` take only instances of its own classes.
+tree.DecisionTreeClassifier.register(DecisionTreeClassifier)
+tree.DecisionTreeRegressor.register(DecisionTreeRegressor)

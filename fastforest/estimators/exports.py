@@ -1,24 +1,28 @@
 """The methods that show a model's trees to other libraries."""
 
+import os
+from copy import deepcopy
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from sklearn import ensemble, tree
 
 from fastforest.engine.forest import Forest
 from fastforest.estimators.parameters import count_features, count_workers
-from fastforest.io import sklearn_trees
-from fastforest.io.nodes import Trees
+from fastforest.io import sklearn_export, sklearn_trees
+from fastforest.io.atomic import replacing
+from fastforest.io.nodes import TreeView
 
 # Kept beside the model, not in it, so that reading a tree changes neither its state nor its pickle.
 _members: WeakKeyDictionary[Forest, list[Any]] = WeakKeyDictionary()
 
 
-def trees_of(model: Any) -> Trees:
+def trees_of(model: Any) -> TreeView:
     """Return a fitted model's trees, with what it takes to read them."""
     model._check_fitted()
     n_classes = tuple(map(int, np.atleast_1d(getattr(model, "n_classes_", ()))))
-    return Trees(model.schema_, model.bins_, model.forest_, model.criterion, n_classes)
+    return TreeView(model.schema_, model.bins_, model.forest_, model.criterion, n_classes)
 
 
 class ExportMixin:
@@ -51,3 +55,86 @@ class ExportMixin:
         leaves = self.apply(X).reshape(-1, self.forest_.n_trees)
         indicator = sklearn_trees.path_indicator(self.forest_, leaves, count_workers(self.n_jobs))
         return indicator, self.forest_.node_start.copy()
+
+    def to_sklearn(self: Any) -> Any:
+        """Return the same trees as scikit-learn's own estimator, for tools such as shap and treelite.
+
+        Returns
+        -------
+        estimator
+            It takes numbers, rounded to float32. If the model has categories or times, pass its input
+            through `to_sklearn_encoder` first.
+
+        Raises
+        ------
+        ValueError
+            If float32 would merge values of a column that the model separates.
+        """
+        trees = trees_of(self)
+        kind = self._sklearn_classes()[bool(trees.n_classes)]
+        names = ("classes_", "n_classes_", *(["feature_names_in_"] if trees.schema.is_plain else []))
+        attributes = {name: deepcopy(getattr(self, name)) for name in names if hasattr(self, name)}
+        parameters = self.get_params(deep=False)
+        return sklearn_export.export(kind, trees, self.float32_clashes_, parameters, attributes)
+
+    def _sklearn_classes(self: Any) -> tuple[type, type]:
+        if self._cuts_at_random:
+            return ensemble.ExtraTreesRegressor, ensemble.ExtraTreesClassifier
+        return ensemble.RandomForestRegressor, ensemble.RandomForestClassifier
+
+    def to_sklearn_encoder(self) -> sklearn_export.ExportEncoder:
+        """Return the fitted transformer that turns this model's input into that of `to_sklearn`."""
+        return sklearn_export.ExportEncoder(trees_of(self))
+
+    def to_onnx(self: Any, path: str | os.PathLike[str] | None = None, *, dtype: Any = np.float32) -> Any:
+        """Return the model as an ONNX graph that takes its columns. This needs the ``onnx`` extra.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write as well.
+        dtype : {numpy.float32, numpy.float64}, default=numpy.float32
+            The type in which the graph takes numeric columns.
+
+        Returns
+        -------
+        onnx.ModelProto
+
+        Raises
+        ------
+        ValueError
+            If `dtype` would merge values of a column that the model separates.
+        """
+        from fastforest.io import onnx_export
+
+        trees = trees_of(self)
+        classes = self._class_lists() if trees.n_classes else []
+        exported = onnx_export.export(trees, self.float32_clashes_, classes, np.dtype(dtype))
+        if path is not None:
+            with replacing(path) as file:
+                file.write(exported.SerializeToString())
+        return exported
+
+
+class TreeExportMixin(ExportMixin):
+    """Lets a single tree stand in for scikit-learn's."""
+
+    @property
+    def tree_(self) -> Any:
+        """The nodes, as scikit-learn holds them. A category's threshold cuts the list in `levels_`."""
+        return self.estimators_[0].tree_
+
+    @property
+    def levels_(self) -> dict[str, list[str]]:
+        """Each category's levels in the tree's order: those at places up to a threshold go left."""
+        return self.estimators_[0].levels_
+
+    def decision_path(self, X: Any) -> Any:
+        """Return a sparse matrix of shape (n_rows, n_nodes), with 1 where a row of `X` passes a node."""
+        return super().decision_path(X)[0]
+
+    def _sklearn_classes(self) -> tuple[type, type]:
+        return tree.DecisionTreeRegressor, tree.DecisionTreeClassifier
+
+    def _compute_partial_dependence_recursion(self, grid: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return sklearn_trees.dependence_by_recursion(trees_of(self), grid, columns)

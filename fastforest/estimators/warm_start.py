@@ -30,6 +30,8 @@ class Trees(NamedTuple):
         The arguments of the `Sampler` that drew every tree's rows; None if no one sampler did.
     training_checksum_ : int
         Tells the rows that the trees grew on from others with the same bins.
+    float32_clashes_ : ndarray
+        The edges between training values that float32 would merge, which exports check.
     """
 
     bins_: Bins
@@ -38,6 +40,7 @@ class Trees(NamedTuple):
     importance_sums_: np.ndarray
     sampling_: dict[str, Any] | None
     training_checksum_: int
+    float32_clashes_: np.ndarray
 
 
 def checksum(targets: np.ndarray, ranks: Any) -> int:
@@ -116,6 +119,7 @@ def join_trees(old: Trees, new: Trees, schema: Schema) -> Trees:
         forest_=join_forests([old.forest_, new.forest_]),
         tree_seeds_=np.concatenate([old.tree_seeds_, new.tree_seeds_]),
         importance_sums_=old.importance_sums_ + new.importance_sums_,
+        float32_clashes_=np.unique(np.vstack([old.float32_clashes_, new.float32_clashes_]), axis=0),
     )
 
 

@@ -8,12 +8,12 @@ from scipy.special import xlogy
 
 from fastforest.data.bins import Bins
 from fastforest.data.schema import Schema
-from fastforest.engine.forest import Forest
+from fastforest.engine.forest import Forest, starts_of
 from fastforest.engine.subtrees import sum_leaves
 
 
 @dataclass(frozen=True, eq=False)
-class Trees:
+class TreeView:
     """Fitted trees with what it takes to read them. Arrays have an entry per node, unless stated.
 
     Attributes
@@ -28,7 +28,7 @@ class Trees:
     criterion: str
     n_classes: tuple[int, ...]
 
-    def tree(self, index: int) -> "Trees":
+    def tree(self, index: int) -> "TreeView":
         """Return one of the trees."""
         return replace(self, forest=self.forest.select(index, index + 1))
 
@@ -116,8 +116,28 @@ class Trees:
         weights = self.forest.leaf_weight[:, None].astype(np.float64)
         return sum_leaves(self.forest, weights * at_leaves) / sum_leaves(self.forest, weights)
 
+    def places_of_levels(self, feature: int) -> np.ndarray:
+        """Return each level's place in each tree, as float32, with a last row of NaN for missing."""
+        start = self.forest.level_start[feature]
+        places = self.forest.level_order[:, start : start + self.schema.n_levels[feature]].T
+        return np.vstack([places, np.full(self.forest.n_trees, np.nan)], dtype=np.float32)
+
     def levels_in_order(self, feature: int) -> list[str]:
         """Return a category's levels in the order by which a single tree splits them."""
-        start = self.forest.level_start[feature]
-        ranks = self.forest.level_order[0, start : start + self.schema.n_levels[feature]]
-        return [self.schema.describe_value(feature, code) for code in np.argsort(ranks)]
+        codes = np.argsort(self.places_of_levels(feature)[:-1, 0])
+        return [self.schema.describe_value(feature, code) for code in codes]
+
+    @cached_property
+    def slot_start(self) -> np.ndarray:
+        """Where each feature's *slots* begin: an export gives a category a slot for each tree."""
+        return starts_of(np.where(self.schema.n_levels > 0, self.forest.n_trees, 1))
+
+    @cached_property
+    def tree_of_node(self) -> np.ndarray:
+        """The tree to which a node belongs."""
+        return np.arange(self.forest.n_trees).repeat(np.diff(self.forest.node_start))
+
+    @cached_property
+    def slot(self) -> np.ndarray:
+        """The slot that a node tests."""
+        return self.slot_start[self.feature] + self.tree_of_node * (self.schema.n_levels > 0)[self.feature]

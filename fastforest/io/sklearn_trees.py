@@ -4,19 +4,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 
 from fastforest.data.ranking import rank_blocks
+from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.forest import Forest
 from fastforest.engine.paths import paths_to
 from fastforest.engine.subtrees import node_depths
 from fastforest.engine.walk import find_leaves
-from fastforest.io.nodes import Trees
+from fastforest.io.nodes import TreeView
 
 
-def build_tree(tree: Trees, features: np.ndarray, thresholds: np.ndarray, n_features: int) -> Tree:
+def build_tree(tree: TreeView, features: np.ndarray, thresholds: np.ndarray, n_features: int) -> Tree:
     """Return a single tree, with the same node numbers, whose nodes test the given features."""
     nodes = np.zeros(len(tree.is_leaf), NODE_DTYPE)
     left = np.arange(len(nodes)) + tree.forest.child
@@ -35,12 +37,12 @@ def build_tree(tree: Trees, features: np.ndarray, thresholds: np.ndarray, n_feat
     return built
 
 
-def readable_tree(tree: Trees) -> Tree:
+def readable_tree(tree: TreeView) -> Tree:
     """Return a single tree on the model's own features, with a category's threshold on its order."""
     return build_tree(tree, tree.feature, tree.thresholds(tree.schema.n_levels > 0), tree.schema.n_features)
 
 
-def target_attributes(trees: Trees) -> dict[str, Any]:
+def target_attributes(trees: TreeView) -> dict[str, Any]:
     """Return what a tree in one of scikit-learn's forests knows of the target: classes are numbered."""
     if not trees.n_classes:
         return {"n_outputs_": trees.forest.n_values}
@@ -57,10 +59,33 @@ def path_indicator(forest: Forest, leaves: np.ndarray, n_workers: int) -> sparse
     return sparse.csr_matrix((np.ones(len(nodes), np.intp), nodes, row_start), shape)
 
 
+def dependence_by_recursion(tree: TreeView, grid: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return a single tree's partial dependence on the user's columns, weighing branches by their rows."""
+    schema, forest = tree.schema, tree.forest
+    block = np.full((len(grid), schema.n_features), np.nan)
+    for values, column in zip(grid.T, columns, strict=True):
+        own = slice(*schema.column_of_feature.searchsorted([column, column + 1]))
+        schema.columns[column].encode(pa.array(values), block[:, own], schema.feature_names[own.start])
+    features = np.flatnonzero(np.isin(schema.column_of_feature, columns))
+    ranks = np.concatenate(list(rank_blocks([block], tree.bins, 1)))
+    for feature in features[schema.n_levels[features] > 0]:
+        places = np.nan_to_num(tree.places_of_levels(feature)[:, 0], nan=MISSING)
+        ranks[:, feature] = places.take(ranks[:, feature], mode="clip")
+    # scikit-learn's recursion knows no missing values, so it is given the node table's own comparison.
+    codes = np.concatenate([2 * features, 2 * features + 1])
+    points = np.hstack([ranks[:, features], ranks[:, features] + RANK(1)]).astype(np.float32)
+    averages = np.zeros(len(grid))
+    built = build_tree(
+        tree, forest.feature_code.astype(np.intp), forest.threshold * 1.0, 2 * forest.n_features
+    )
+    built.compute_partial_dependence(np.ascontiguousarray(points), codes, averages)
+    return averages
+
+
 class _Member:
     """One tree of a forest. It takes the forest's input, and routes rows exactly as the forest does."""
 
-    _tree: Trees
+    _tree: TreeView
     _plain_class: Any
     get_params: Any
 
@@ -109,6 +134,9 @@ class MemberRegressor(_Member, DecisionTreeRegressor):
         values = self._values(X)
         return values[:, 0] if self.n_outputs_ == 1 else values
 
+    def _compute_partial_dependence_recursion(self, grid: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return dependence_by_recursion(self._tree.tree(0), grid, columns)
+
 
 class MemberClassifier(_Member, DecisionTreeClassifier):
     """One tree of a forest that predicts classes, which it knows by their place in ``classes_``."""
@@ -133,7 +161,7 @@ def shared_parameters(kind: Any, parameters: dict[str, Any]) -> dict[str, Any]:
     return {name: parameters[name] for name in kind._get_param_names() if name in parameters}
 
 
-def members(trees: Trees, parameters: dict[str, Any], attributes: dict[str, Any]) -> list[Any]:
+def members(trees: TreeView, parameters: dict[str, Any], attributes: dict[str, Any]) -> list[Any]:
     """Return an estimator for each tree. Its nodes are spelt out when they are first read."""
     kind: Any = MemberClassifier if trees.n_classes else MemberRegressor
     parameters = shared_parameters(kind, parameters)

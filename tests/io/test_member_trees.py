@@ -8,8 +8,14 @@ from mixed_table import mixed_table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import tree as sklearn_tree
 from sklearn.base import clone
+from sklearn.inspection import partial_dependence
 
-from fastforest import RandomForestClassifier, RandomForestRegressor
+from fastforest import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +98,26 @@ def test_members_leave_the_model_alone(fitted):
     with pytest.raises(TypeError, match="belongs to a forest"):
         tree.fit(X, X["flag"])
     assert not hasattr(RandomForestRegressor(), "estimators_")
+
+
+def test_a_single_tree_stands_in_for_scikit_learns():
+    X, y = mixed_table()
+    model = DecisionTreeClassifier(max_depth=2).fit(X, np.where(y > 2, "high", "low"))
+    assert "class: high" in sklearn_tree.export_text(model)
+    axes = FigureCanvasAgg(Figure()).figure.subplots()
+    assert "samples = 300" in sklearn_tree.plot_tree(model, filled=True, ax=axes)[0].get_text()
+    assert_array_equal(model.decision_path(X).sum(axis=0).A1, model.tree_.n_node_samples)
+
+
+@pytest.mark.parametrize(("column", "grid"), [("shop", ["a", "b", "unseen"]), ("size", [-1, np.nan, 1])])
+def test_partial_dependence_of_a_single_tree_knows_levels_and_missing_values(column, grid):
+    X, y = mixed_table()
+    X = X[["when", column]].assign(when=X["when"].max())
+    model = DecisionTreeRegressor().fit(X, y)
+    options = {
+        "custom_values": {column: grid},
+        "categorical_features": ["shop"] if column == "shop" else None,
+    }
+    expected = [model.predict(X[:1].assign(**{column: value}))[0] for value in grid]
+    for estimator in model, model.estimators_[0]:
+        assert_allclose(partial_dependence(estimator, X, [column], **options).average[0], expected)
