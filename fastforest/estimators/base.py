@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from tqdm.auto import tqdm
 
 from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset, read_training
@@ -22,6 +21,7 @@ from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.estimators.exports import ExportMixin
 from fastforest.estimators.out_of_bag import mean_out_of_bag
 from fastforest.estimators.parameters import count_workers, forest_seed, resolve_settings
+from fastforest.estimators.progress import ProgressBar
 from fastforest.estimators.targets import number_groups
 from fastforest.estimators.warm_start import Trees, check_continuation, checksum, has_same_bags, join_trees
 from fastforest.io.checks import check_agreement, check_array, check_sampling, require
@@ -229,7 +229,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
         builder = ForestBuilder(*data, self._settings(training), sampler, count_workers(self.n_jobs))
         if not self.verbose:
             return builder.grow(seeds)
-        with tqdm(total=len(seeds), unit="tree", desc="Growing") as progress:
+        with ProgressBar(total=len(seeds), unit="tree", desc="Growing") as progress:
             return builder.grow(seeds, progress.update)
 
     def _fit_training(self, training: Training) -> Self:

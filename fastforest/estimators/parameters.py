@@ -59,15 +59,21 @@ def store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
 
 @functools.cache
 def _usable_cores(process_id: int) -> int:
-    # joblib knows container quotas; its worker processes are given their share through Numba's limit.
-    return max(1, min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS))
+    # joblib knows container quotas. Its workers, and Dask's and Ray's, are told their share by variables.
+    share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    cores = min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
+    return max(1, min(cores, int(share)) if share.isdecimal() else cores)
 
 
 def count_workers(n_jobs: int | None) -> int:
-    """Return how many threads `n_jobs` means. None is every core that the process may use."""
+    """Return how many threads `n_jobs` means.
+
+    None is every core that the process may use, or fewer inside ``joblib.parallel_config(n_jobs=...)``.
+    """
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    return max(1, _usable_cores(os.getpid()) + 1 + int(n_jobs or -1))
+    cores, wanted = _usable_cores(os.getpid()), int(n_jobs or joblib.parallel.get_active_backend()[1] or -1)
+    return min(wanted, cores) if wanted > 0 else max(1, cores + 1 + wanted)
 
 
 def forest_seed(random_state: Any) -> int:

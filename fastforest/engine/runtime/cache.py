@@ -13,80 +13,140 @@ import pickle
 import re
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
-from numba.core import caching, config, serialize
+import numpy as np
+from numba.core import caching, compiler, config, serialize, types
+from numba.misc.appdirs import user_cache_dir
 
-_INSTALL_FOLDER = Path(__file__).parents[3]
-_IMPORT = re.compile(rb"^from (fastforest[\w.]*) import", re.MULTILINE)
+_ENGINE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from (fastforest[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_WRITABLE_BY_OTHERS = 0o022
+
+
+def _module_name(path: Path) -> str:
+    return ".".join(path.relative_to(_ENGINE.parents[1]).with_suffix("").parts).removesuffix(".__init__")
+
+
+# Read at import: an upgrade while this process runs must not file old code under the new digest.
+_SOURCES = {_module_name(path): path.read_text("utf-8") for path in _ENGINE.rglob("[a-z_]*.py")}
 
 
 @functools.cache
-def _source(module: str) -> bytes:
-    path = _INSTALL_FOLDER.joinpath(*module.split("."))
-    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+def _imports(source: str) -> list[str]:
+    """Return the engine's modules that a source imports, or imports from."""
+    names = [
+        name
+        for module, members in _IMPORT.findall(source)
+        for name in (module, *(f"{module}.{member}" for member in re.findall(r"\w+", members)))
+    ]
+    return [name for name in names if name in _SOURCES]
 
 
-def source_digest(path: Path) -> str:
-    """Hash a file together with every module of this package that it imports, at any remove."""
-    sources = {"": path.read_bytes()}
-    unread = [""]
+def source_digest(sources: Iterable[str]) -> str:
+    """Hash sources together with every module of the engine that they import, at any remove."""
+    found = set(sources)
+    unread = list(found)
     while unread:
-        for module in map(bytes.decode, _IMPORT.findall(sources[unread.pop()])):
-            if module not in sources:
-                sources[module] = _source(module)
-                unread.append(module)
-    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
+        imported = {_SOURCES[module] for module in _imports(unread.pop())} - found
+        found |= imported
+        unread += imported
+    return _short_hash("".join(sorted(found)))
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def _class_sources(kinds: Iterable[Any]) -> Iterator[str]:
+    """Yield the sources of the named tuples among types, whose classes choose the bodies of variants."""
+    for kind in kinds:
+        if isinstance(kind, types.BaseNamedTuple):
+            yield _SOURCES.get(kind.instance_class.__module__, "")
+            yield from _class_sources(kind.types)
 
 
 class KernelCache(caching.NullCache):
     """The compiled variants of one kernel."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self._file = Path(function.__code__.co_filename).absolute()
         self._name = f"{function.__module__}.{function.__name__}"
-        # Read now: an upgrade while this process runs must not file old code under the new digest.
-        self._digest = source_digest(Path(function.__code__.co_filename))
+        self._source = _SOURCES.get(function.__module__) or self._file.read_text("utf-8")
+
+    def _folders(self) -> list[Path]:
+        """Return where Numba would cache, best first. A folder need not be writable to be read."""
+        own = f"{self._file.parent.name}_{_short_hash(str(self._file.parent))}"
+        if config.CACHE_DIR:
+            return [Path(config.CACHE_DIR, own)]
+        of_user = Path(user_cache_dir("numba", appauthor=False), own)  # starts with "~" if there is no home
+        return [self._file.with_name("__pycache__"), *([of_user] if of_user.is_absolute() else [])]
 
     @functools.cached_property
-    def _store(self) -> Any:
-        return caching.CompileResultCacheImpl(self._function)
+    def _prefix(self) -> str:
+        return f"{self._name}.{source_digest([self._source])}."
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        tools = numba.__version__, sys.implementation.cache_tag, codegen.magic_tuple()
-        variant = repr((signature, tools, bool(config.BOUNDSCHECK), int(config.OPT)))
-        digest = hashlib.sha256(variant.encode()).hexdigest()[:16]
-        return Path(self._store.locator.get_cache_path(), f"{self._name}.{self._digest}.{digest}.nbc")
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        tools = [library.__version__ for library in (numba, llvmlite, np)], sys.implementation.cache_tag
+        options = codegen.magic_tuple(), bool(config.BOUNDSCHECK), int(config.OPT)
+        variant = tuple(signature), source_digest(_class_sources(signature)), tools, options
+        return f"{self._prefix}{_short_hash(repr(variant))}.nbc"
+
+    def _read(self, path: Path) -> bytes | None:
+        """Return a file's payload, unless it is damaged or was easier to tamper with than the source."""
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            stored, source = os.fstat(file.fileno()), self._file.stat()
+            owners = 0, source.st_uid, os.geteuid() if hasattr(os, "geteuid") else 0
+            if stored.st_uid in owners and not stored.st_mode & ~source.st_mode & _WRITABLE_BY_OTHERS:
+                checksum, payload = file.read(_CHECKSUM_BYTES), file.read()
+                return payload if checksum == _checksum(path, payload) else None
+        return None
+
+    def _write(self, path: Path, payload: bytes) -> None:
+        """Store a payload atomically, and drop the variants that were built from other source."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(f".{uuid.uuid4().hex}")
+        try:
+            draft.touch(0o644, exist_ok=False)
+            draft.write_bytes(_checksum(path, payload) + payload)
+            os.replace(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+        for other in path.parent.glob(f"{self._name}.*.nbc"):
+            if not other.name.startswith(self._prefix):
+                other.unlink(missing_ok=True)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the stored variant, or None to have it compiled."""
         context.refresh()
-        with contextlib.suppress(OSError, RuntimeError):  # RuntimeError: no folder is writable
-            stored = self._path(signature, context.codegen()).read_bytes()
-            checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-            if hashlib.sha256(payload).digest() == checksum:
-                return self._store.rebuild(context, pickle.loads(payload))
+        name = self._file_name(signature, context.codegen())
+        for folder in self._folders():
+            if payload := self._read(folder / name):
+                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
         _announce_compilation()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Store a variant atomically, and drop those that were built from other source."""
-        with contextlib.suppress(OSError, RuntimeError):
-            path = self._path(tuple(compiled.signature.args), compiled.codegen)
-            payload = serialize.dumps(self._store.reduce(compiled))
-            draft = path.with_suffix(f".{uuid.uuid4().hex}")
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            os.replace(draft, path)
-            for other in path.parent.glob(f"{self._name}.*.nbc"):
-                if self._digest not in other.name:
-                    other.unlink(missing_ok=True)
+        """Store a variant in the first folder that takes it."""
+        name = self._file_name(compiled.signature.args, compiled.codegen)
+        payload = serialize.dumps(compiled._reduce())
+        for folder in self._folders():
+            with contextlib.suppress(OSError):
+                return self._write(folder / name, payload)
+        return None
+
+
+def _checksum(path: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + payload).digest()
 
 
 @functools.cache
 def _announce_compilation() -> None:
-    if sys.stderr is not None and sys.stderr.isatty():
-        print("fastforest: compiling kernels for this machine; later runs reuse them.", file=sys.stderr)
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # the host removed or closed the stream
+        if sys.stderr.isatty():
+            print("fastforest: compiling kernels for this machine; later runs reuse them.", file=sys.stderr)

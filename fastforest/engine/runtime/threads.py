@@ -7,16 +7,14 @@ that is safe, and Python threads elsewhere; both call the same machine code thro
 kernel is compiled once.
 """
 
+from __future__ import annotations
+
 import contextlib
 import ctypes
-import functools
-import multiprocessing
 import os
-import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -27,6 +25,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fastforest.engine.runtime.compiling import compile_body, compile_entry, step
+from fastforest.engine.runtime.host import prange_is_safe
 from fastforest.engine.runtime.pointers import Pointer, as_pointers
 
 # A launch is an int64 array: these fields, then a copy of the job.
@@ -34,7 +33,6 @@ _NEXT_TASK, _NEXT_WORKER, _N_TASKS, _FAILED, _JOB = range(5)
 _LAUNCH_SIZE = 512
 _WORKER_TYPE = ir.FunctionType(ir.VoidType(), [cgutils.intp_t.as_pointer()])
 _WORKER_FROM_ADDRESS = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC among Linux's process flags
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -131,68 +129,72 @@ _run_in_prange = compile_entry(_run_workers, _run_workers, parallel=True, _nrt=T
 
 
 def _fan_out(worker: int, launch: np.ndarray, n_workers: int) -> None:
-    if prange_is_safe(os.getpid()) and n_workers <= numba.config.NUMBA_NUM_THREADS:
-        host_threads = numba.get_num_threads()
-        numba.set_num_threads(n_workers)
+    if n_workers > numba.config.NUMBA_NUM_THREADS or not prange_is_safe(os.getpid()):
+        _run_in_threads(lambda: _WORKER_FROM_ADDRESS(worker)(launch.ctypes.data), n_workers)
+    elif (host_threads := numba.get_num_threads()) == n_workers:
+        _run_in_prange(worker, launch.ctypes.data, n_workers)
+    else:
         try:
+            numba.set_num_threads(n_workers)
             _run_in_prange(worker, launch.ctypes.data, n_workers)
         finally:
             numba.set_num_threads(host_threads)
-    else:
-        _run_in_threads(worker, launch, n_workers)
 
 
-def _run_in_threads(worker: int, launch: np.ndarray, n_workers: int) -> None:
-    run = functools.partial(_WORKER_FROM_ADDRESS(worker), launch.ctypes.data)
-    finished = [threading.Event() for _ in range(n_workers - 1)]
-    started = []
-    try:
-        for event in finished:
-            threading.Thread(target=lambda event=event: (run(), event.set())).start()
-            started.append(event)
-        run()
-    finally:
-        # The workers use memory that the caller frees on an exception, so even Ctrl-C must wait.
-        _wait_through_interrupts(started)
+def _run_in_threads(drain: Callable[[], None], n_workers: int) -> None:
+    """Call `drain`, which works until no task is left, in this thread and in helpers at once.
 
-
-def _wait_through_interrupts(events: list[threading.Event]) -> None:
-    try:
-        for event in events:
-            event.wait()
-    except BaseException:
-        _wait_through_interrupts(events)
-        raise
-
-
-@functools.cache
-def prange_is_safe(process_id: int) -> bool:
-    """Tell whether this process may use `prange`, starting Numba's threads if it may.
-
-    GNU OpenMP kills or hangs a process that was forked from one that had used it, and the workqueue
-    layer aborts when two threads, ours or the host's, enter it at once.
+    Executors would not do: they refuse work once the host's main thread has ended.
     """
-    if sys.platform == "linux":
-        try:
-            flags = int(Path(f"/proc/{process_id}/stat").read_bytes().rpartition(b")")[2].split()[6])
-        except OSError:
-            return False
-        if flags & _FORKED_WITHOUT_EXEC:
-            return False
-    start_method = multiprocessing.get_start_method(allow_none=True)
-    with contextlib.suppress(ValueError):  # the configured layer cannot be loaded
-        try:
-            numba.get_num_threads()
-        finally:
-            # Starting the layer fixes the start method, which would make the host's choice raise.
-            multiprocessing.set_start_method(start_method, force=True)
-        return numba.threading_layer() != "workqueue"
-    return False
+    is_over = False
+
+    def assist(working: threading.Lock) -> None:
+        with working:
+            if not is_over:
+                drain()
+
+    locks = [threading.Lock() for _ in range(n_workers - 1)]
+    try:
+        with contextlib.suppress(RuntimeError):  # at the limit of threads, fewer do the same work
+            for lock in locks:
+                threading.Thread(target=assist, args=(lock,)).start()
+        drain()
+    finally:
+        is_over = True
+        _wait_through_interrupts(locks)
+
+
+def _wait_through_interrupts(locks: list[threading.Lock]) -> None:
+    """Wait even after Ctrl-C, because the helpers use memory that the caller frees on an exception."""
+    try:
+        for lock in locks:
+            with lock:
+                pass
+    except BaseException:
+        _wait_through_interrupts(locks)
+        raise
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item], n_workers: int) -> list[Result]:
     """Apply a function that releases the GIL, as NumPy's sorts and copies do, to each item."""
     if n_workers <= 1:
         return list(map(function, items))
-    with ThreadPoolExecutor(n_workers) as pool:
-        return list(pool.map(function, items))
+    waiting = deque(enumerate(items))
+    results: list[Any] = [None] * len(waiting)
+    errors: list[BaseException] = []
+
+    def drain() -> None:
+        while not errors:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[index] = function(item)
+            except BaseException as error:
+                errors.append(error)
+
+    _run_in_threads(drain, min(n_workers, len(results)))
+    if errors:
+        raise errors[0]
+    return results

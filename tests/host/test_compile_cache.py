@@ -1,0 +1,137 @@
+"""The compile cache, on a tiny kernel in a folder of its own."""
+
+import importlib.util
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+
+from fastforest.engine.criteria import SquaredError
+from fastforest.engine.runtime import cache
+
+SOURCE = """
+from fastforest.engine.runtime.compiling import compile_entry
+from fastforest.engine import ordering
+
+
+def _add(number, option):
+    return number + {}
+
+
+add = compile_entry(_add, _add)
+"""
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    (tmp_path / "tiny.py").write_text(SOURCE.format(1))
+    (tmp_path / "tiny.py").chmod(0o644)
+    return tmp_path
+
+
+def run(install, option=None):
+    """Import the kernel afresh; return its answer, and whether it had to be compiled."""
+    spec = importlib.util.spec_from_file_location("tiny", install / "tiny.py")
+    module = sys.modules["tiny"] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+        return module.add(1, option), bool(module.add.stats.cache_misses)
+    finally:
+        del sys.modules["tiny"]
+
+
+def stored(install):
+    return list(install.rglob("*.nbc"))
+
+
+def forbid_writing(monkeypatch, folder):
+    """Stand in for permissions, which do not bind root."""
+    touch = Path.touch
+
+    def refuse(path, *args, **options):
+        if path.is_relative_to(folder):
+            raise PermissionError(path)
+        touch(path, *args, **options)
+
+    monkeypatch.setattr(Path, "touch", refuse)
+
+
+def test_an_outdated_kernel_is_replaced(install):
+    assert [run(install), run(install)] == [(2, True), (2, False)]
+    (install / "tiny.py").write_text(SOURCE.format(2))
+    assert run(install) == (3, True)
+    assert len(stored(install)) == 1
+
+
+@pytest.mark.parametrize("module", ["runtime.compiling", "runtime.cache", "ordering", "criteria.moments"])
+def test_a_change_to_any_source_of_a_kernel_compiles_it_again(install, monkeypatch, module):
+    option, name = SquaredError(1.0), f"fastforest.engine.{module}"
+    assert [run(install, option), run(install, option)] == [(2, True), (2, False)]
+    monkeypatch.setitem(cache._SOURCES, name, cache._SOURCES[name] + "# changed")
+    assert run(install, option) == (2, True)
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda data: data[:-9], lambda data: data[:-1] + b"?"])
+def test_a_damaged_file_is_rebuilt(install, damage):
+    run(install)
+    [path] = stored(install)
+    path.write_bytes(damage(path.read_bytes()))
+    assert [run(install), run(install)] == [(2, True), (2, False)]
+
+
+def test_a_file_that_others_could_have_written_is_not_loaded(install):
+    run(install)
+    stored(install)[0].chmod(0o666)
+    assert [run(install), run(install)] == [(2, True), (2, False)]
+
+
+def test_a_read_only_install_uses_the_cache_that_it_came_with(install, monkeypatch):
+    run(install)
+    forbid_writing(monkeypatch, install)
+    assert run(install) == (2, False)
+
+
+def test_a_read_only_install_caches_in_the_home_folder(install, monkeypatch):
+    forbid_writing(monkeypatch, install / "__pycache__")
+    assert [run(install), run(install)] == [(2, True), (2, False)]
+    assert stored(install)[0].is_relative_to(install / "home")
+
+
+def test_a_read_only_install_works_without_a_home_folder(install, monkeypatch):
+    forbid_writing(monkeypatch, install / "__pycache__")
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path)
+    monkeypatch.chdir(install)
+    assert run(install) == (2, True)
+    assert not stored(install)
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_first_compile_says_so_once_on_a_terminal(install, monkeypatch, is_terminal):
+    monkeypatch.setattr(sys, "stderr", io.StringIO())
+    sys.stderr.isatty = lambda: is_terminal
+    cache._announce_compilation.cache_clear()
+    run(install)
+    run(install, np.float64(0))
+    assert sys.stderr.getvalue().count("compiling") == is_terminal
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The processes are forked.")
+def test_several_processes_start_cold_at_once(install):
+    program = (
+        "import multiprocessing, tiny\n"
+        "def work(_): return tiny.add(1, None)\n"
+        "with multiprocessing.get_context('fork').Pool(3) as pool: print(pool.map(work, range(3), 1))"
+    )
+    variables = {"PYTHONPATH": f"{install}:{Path(__file__).parents[2]}", "NUMBA_CACHE_DIR": ""}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | variables, text=True)
+    assert printed == "[2, 2, 2]\n"
+    assert run(install) == (2, False)
