@@ -1,0 +1,93 @@
+"""Why each row got its answer: Shapley values of the user's columns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastforest.data.source import generated_names
+from fastforest.engine.explainer import Explainer
+from fastforest.estimators.base import BaseForest, join_rows
+from fastforest.estimators.exports import trees_of
+from fastforest.estimators.parameters import count_workers
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """SHAP values, shaped as the shap package shapes them.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_columns) or (n_rows, n_columns, n_outputs)
+        What each column adds to each row's prediction. A classifier has an output for each class.
+    base_values : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        The prediction when no column is known. With a row's values, it sums to the row's prediction.
+    feature_names : list of str
+        The names of the columns.
+    output_names : list of str or None
+        The names of the outputs, if `values` has that axis.
+    """
+
+    values: np.ndarray
+    base_values: np.ndarray
+    feature_names: list[str]
+    output_names: list[str] | None
+
+
+def shap_values(model: BaseForest, X: Any) -> Explanation:
+    """Divide each row's prediction among the columns, by exact path-dependent TreeSHAP.
+
+    Parameters
+    ----------
+    model : fitted forest or tree
+        A regressor's predictions are explained, and a classifier's probabilities.
+    X : array, sparse matrix, table or path
+        Rows with the columns seen at fit. A timestamp counts as one column, with its hour and so on.
+
+    Returns
+    -------
+    Explanation
+        With ``values``, ``base_values``, ``feature_names`` and ``output_names``.
+    """
+    check_supervised(model)
+    return explain_ranks(model, model._rank(X))
+
+
+def check_supervised(model: Any) -> None:
+    """Refuse anything but a fitted fastforest classifier or regressor."""
+    if not isinstance(model, BaseForest):
+        kind = f"{type(model).__module__}.{type(model).__name__}"
+        raise TypeError(
+            f"Expected a fastforest classifier or regressor, not {kind}. "
+            "Of a search or a pipeline, pass the fitted forest inside it."
+        )
+    model._check_fitted()
+
+
+def explain_ranks(model: BaseForest, blocks: Iterable[np.ndarray]) -> Explanation:
+    """Return the explanation of blocks of ranks."""
+    schema = model.schema_
+    explainer = Explainer(model.forest_, schema.column_of_feature, count_workers(model.n_jobs))
+    values, expected = join_rows([explainer.explain(ranks) for ranks in blocks]), explainer.expected
+    if trees_of(model).n_classes == (2,):
+        values, expected = np.concatenate([0 - values, values], axis=2), np.append(1 - expected, expected)
+    names, outputs = schema.names or generated_names(schema.n_columns), output_names(model)
+    base_values = np.tile(expected, (len(values), 1))
+    if outputs is None:
+        return Explanation(values[:, :, 0], base_values[:, 0], names, None)
+    return Explanation(values, base_values, names, outputs)
+
+
+def output_names(model: Any) -> list[str] | None:
+    """Name each class or numeric target; None if the model predicts a single number."""
+    targets = model.target_names_ or [f"y{output}" for output in range(model.n_outputs_)]
+    if not hasattr(model, "classes_"):
+        return list(targets) if len(targets) > 1 else None
+    if len(targets) == 1:
+        return [str(label) for label in model.classes_]
+    return [
+        f"{target} = {label}"
+        for target, labels in zip(targets, model.classes_, strict=True)
+        for label in labels
+    ]
