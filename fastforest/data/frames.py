@@ -11,6 +11,8 @@ from fastforest.data.limits import HOLD_BYTES, block_rows
 from fastforest.data.matrices import to_arrow
 from fastforest.data.source import Source, generated_names, held, index_columns
 
+_WIDENED_CELLS = 2**22
+
 
 class PandasSource(Source):
     """A pandas frame. Its index is no column, and only the columns asked for are converted."""
@@ -29,12 +31,18 @@ class PandasSource(Source):
         return self.frame.take([position[name] for name in names], axis=1)
 
     def matrix(self, names: list[str]) -> np.ndarray | None:
-        """Return the columns as one array if they share a numeric NumPy dtype."""
+        """Return the columns as one array if they share a numeric NumPy dtype, or are cheap to widen."""
         frame = self._select(names)
-        dtype, *others = set(frame.dtypes.tolist())
-        return (
-            frame.to_numpy() if not others and isinstance(dtype, np.dtype) and dtype.kind in "fiub" else None
-        )
+        dtypes = set(frame.dtypes.tolist())
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+            return None
+        if len(dtypes) == 1:
+            return frame.to_numpy()
+        if len(frame) * len(names) > _WIDENED_CELLS:
+            return None
+        widened = frame.to_numpy(np.result_type(np.float32, *dtypes))
+        # So large a float may be an integer that was rounded.
+        return None if (np.abs(widened) >= 2.0**53).any() else widened
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns as one table."""

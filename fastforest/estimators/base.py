@@ -1,5 +1,6 @@
 """What every supervised forest shares: the steps of a fit, and the way to predictions."""
 
+import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +21,13 @@ from fastforest.engine.growth import Features, ForestBuilder, Grown, Sampler, Se
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.estimators.exports import ExportMixin
 from fastforest.estimators.out_of_bag import mean_out_of_bag
-from fastforest.estimators.parameters import count_workers, forest_seed, resolve_settings
+from fastforest.estimators.parameters import (
+    check_constraints,
+    count_workers,
+    defaults_of,
+    forest_seed,
+    resolve_settings,
+)
 from fastforest.estimators.progress import ProgressBar
 from fastforest.estimators.targets import number_groups
 from fastforest.estimators.warm_start import Trees, check_continuation, checksum, has_same_bags, join_trees
@@ -29,6 +36,7 @@ from fastforest.io.float32 import find_clashes
 from fastforest.io.model_file import SaveMixin
 
 _SHARE_OF_A_BOOTSTRAP = 0.632  # of the rows, counting each once
+_CELLS_PER_WORKER = 2**14  # trees times rows times candidates; fewer do not repay waking a thread
 _MIXED_BAGS = "warm_start has joined trees that drew their rows from different data, or in different ways."
 
 
@@ -58,6 +66,10 @@ class FittedColumns(SaveMixin, BaseEstimator):
 
     schema_: Schema
     n_jobs: int | None = None
+
+    @classmethod
+    def _get_param_names(cls: Any) -> list[str]:
+        return sorted(defaults_of(cls))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "schema_" in vars(self)
@@ -176,7 +188,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
         return self._fit_training(self._prepare(X, y, sample_weight, groups))
 
     def _check_parameters(self) -> None:
-        self._validate_params()
+        check_constraints(self)
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. "
@@ -226,17 +238,25 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
 
     def _grow(self, training: Training, sampler: Sampler, seeds: np.ndarray) -> Grown:
         data = training.ranks, training.features, training.target
-        builder = ForestBuilder(*data, self._settings(training), sampler, count_workers(self.n_jobs))
+        settings = self._settings(training)
+        n_cells = len(seeds) * sampler.max_rows * settings.max_features
+        n_workers = min(count_workers(self.n_jobs), len(seeds), 1 + n_cells // _CELLS_PER_WORKER)
+        builder = ForestBuilder(*data, settings, sampler, n_workers)
         if not self.verbose:
             return builder.grow(seeds)
         with ProgressBar(total=len(seeds), unit="tree", desc="Growing") as progress:
             return builder.grow(seeds, progress.update)
 
     def _fit_training(self, training: Training) -> Self:
+        continues = self.warm_start and self.__sklearn_is_fitted__()
+        if continues and self.n_estimators == self.forest_.n_trees:
+            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+            warnings.warn(message, stacklevel=3)
+            if not self.oob_score:
+                return self
         dataset, sampling = training.dataset, self._sampling(training)
         sampler = Sampler(**sampling)
-        fit_trees = self._add_trees if self.warm_start and self.__sklearn_is_fitted__() else self._new_trees
-        trees = fit_trees(training, sampling, sampler)
+        trees = (self._add_trees if continues else self._new_trees)(training, sampling, sampler)
         attributes = {
             **training.attributes,
             **trees._asdict(),

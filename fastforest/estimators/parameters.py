@@ -1,8 +1,10 @@
 """Check the estimators' parameters, and resolve them for the engine."""
 
 import functools
+import inspect
 import math
 import os
+import threading
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,7 +12,7 @@ import joblib
 import numba
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions, validate_parameter_constraints
 
 from fastforest.data.schema import Schema
 from fastforest.engine.criteria import Target
@@ -50,6 +52,20 @@ FOREST_CONSTRAINTS: dict[str, Any] = {
 }
 
 
+@functools.cache
+def defaults_of(kind: Any) -> dict[str, Any]:
+    """Return a class's parameters with their defaults. Reading a signature is slow beside a small fit."""
+    parameters = inspect.signature(kind).parameters.values()
+    return {item.name: item.default for item in parameters if item.kind != item.VAR_KEYWORD}
+
+
+def check_constraints(estimator: Any) -> None:
+    """Check each parameter that is not at its default against the estimator's constraints."""
+    defaults = defaults_of(estimator.__class__)
+    given = {name: value for name in defaults if (value := getattr(estimator, name)) is not defaults[name]}
+    validate_parameter_constraints(estimator._parameter_constraints, given, type(estimator).__name__)
+
+
 def store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
     """Keep a constructor's ``locals()`` as attributes, unchanged, as scikit-learn requires."""
     vars(estimator).update(
@@ -72,7 +88,10 @@ def count_workers(n_jobs: int | None) -> int:
     """
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    cores, wanted = _usable_cores(os.getpid()), int(n_jobs or joblib.parallel.get_active_backend()[1] or -1)
+    backend, configured = joblib.parallel.get_active_backend()
+    if backend.nesting_level and threading.current_thread() is not threading.main_thread():
+        return 1  # joblib's other threads have the other cores
+    cores, wanted = _usable_cores(os.getpid()), int(n_jobs or configured or -1)
     return min(wanted, cores) if wanted > 0 else max(1, cores + 1 + wanted)
 
 

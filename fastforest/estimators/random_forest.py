@@ -28,13 +28,18 @@ class Ensemble(BaseForest):
     _tree_class: ClassVar[type[BaseDecisionTree]]
 
     @property
-    def estimator_(self) -> BaseDecisionTree:
+    def estimator(self) -> BaseDecisionTree:
         """An unfitted tree with the parameters of the forest's trees."""
-        self._check_fitted()
         tree = self._tree_class(splitter="random" if self._cuts_at_random else "best")
         # The forest applies class weights when it draws rows, and gives each tree a seed of its own.
         shared = (tree.get_params().keys() & self.get_params().keys()) - {"class_weight", "random_state"}
         return tree.set_params(**{name: getattr(self, name) for name in shared})
+
+    @property
+    def estimator_(self) -> BaseDecisionTree:
+        """The same as `estimator`, once the forest is fitted."""
+        self._check_fitted()
+        return self.estimator
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:

@@ -6,6 +6,7 @@ An estimator inherits the groups that it takes, and `with_parameters` gives it a
 
 import inspect
 import textwrap
+import warnings
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar, dataclass_transform
 
@@ -155,6 +156,13 @@ class RegressionParameters:
         kind="{'squared_error', 'absolute_error', 'poisson'}",
         doc="The loss that splits decrease. With absolute error, leaves predict medians.",
     )
+
+    def __post_init__(self) -> None:
+        if isinstance(self.criterion, str) and self.criterion == "friedman_mse":
+            message = (
+                "criterion='friedman_mse' is deprecated in scikit-learn. Use its equal, 'squared_error'."
+            )
+            warnings.warn(message, FutureWarning, stacklevel=3)
 
 
 @with_parameters

@@ -4,7 +4,6 @@ New trees always grow on the bins of their own data. If those differ from the mo
 move to bins that have every edge at which either splits, so that no threshold changes.
 """
 
-import warnings
 import zlib
 from dataclasses import replace
 from numbers import Integral
@@ -68,10 +67,6 @@ def check_continuation(model: Any, schema: Schema, n_outputs: int, classes: Any)
         raise ValueError(
             f"warm_start needs the classes of the first fit, {model.classes_}, but y has {classes}. "
             + _START_AFRESH
-        )
-    if model.n_estimators == n_trees:
-        warnings.warn(
-            "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4
         )
 
 
