@@ -47,10 +47,16 @@ def module(library: str) -> ModuleType:
     return import_module(LIBRARIES[library].module)
 
 
+def estimator_class(library: str, name: str) -> Any:
+    """Return a library's forest or tree of the given name."""
+    is_sklearn_tree = library == SKLEARN and name.startswith("DecisionTree")
+    return getattr(import_module("sklearn.tree") if is_sklearn_tree else module(library), name)
+
+
 def make_forest(library: str, workload: Workload, **overrides: Any) -> Any:
     """Build a library's unfitted forest for a workload, with that library's defaults for the rest."""
     class_name = "RandomForestClassifier" if workload.task == CLASSES else "RandomForestRegressor"
-    forest_class = getattr(module(library), class_name)
+    forest_class = estimator_class(library, class_name)
     common = {"n_estimators": workload.n_trees, "n_jobs": N_THREADS, "random_state": 0}
     return forest_class(**(common | workload.parameters | overrides))
 
