@@ -2,12 +2,14 @@
 
 from fastforest.data.table import Table
 from fastforest.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest.estimators.quantile_forest import RandomForestQuantileRegressor
 from fastforest.estimators.random_forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from fastforest.estimators.search import OOBSearch
 from fastforest.io.model_file import load
 
 __all__ = [
@@ -15,7 +17,9 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "OOBSearch",
     "RandomForestClassifier",
+    "RandomForestQuantileRegressor",
     "RandomForestRegressor",
     "Table",
     "load",

@@ -87,11 +87,12 @@ def read_training(
     source = open_source(X)
     named = {role: names for role, value in given.items() if (names := targets.column_names(value, source))}
     features = _Features(source, named, categorical_features)
-    vectors = _read_vectors(features, given, named)
+    table = features.read_whole(named_columns(named)) if named else None
     n_read = features.count_rows()
+    vectors = read_vectors(given, named, table, n_read)
 
     target = vectors.get("y")
-    kept = _rows_with_target(target, drop_missing_target)
+    kept = rows_with_target(target, drop_missing_target)
     n_rows = n_read if kept is None else int(kept.sum())
     weights = targets.kept_weights(vectors["sample_weight"], kept) if "sample_weight" in vectors else None
     y = None if target is None else targets.kept_target(target, kept)
@@ -190,13 +191,16 @@ def _is_exact(matrix: Any) -> bool:
     return max(-int(matrix.min()), int(matrix.max())) <= EXACT_INTEGERS
 
 
-def _read_vectors(
-    features: _Features, given: dict[str, Any], named: dict[str, list[str]]
+def named_columns(named: dict[str, list[str]]) -> list[str]:
+    """Return, once each, the columns that any role names."""
+    return list(dict.fromkeys(name for names in named.values() for name in names))
+
+
+def read_vectors(
+    given: dict[str, Any], named: dict[str, list[str]], table: Any, n_rows: int
 ) -> dict[str, Vector]:
+    """Convert the argument of each role, taking those that are `named` from `table`."""
     vectors = {}
-    if named:
-        table = features.read_whole(list(dict.fromkeys(name for names in named.values() for name in names)))
-    n_rows = features.count_rows()
     for role, value in given.items():
         if isinstance(value, str):
             vectors[role] = targets.from_arrow(table[value], role)._replace(names=[value])
@@ -214,7 +218,8 @@ def _read_vectors(
     return vectors
 
 
-def _rows_with_target(target: Vector | None, drop: bool) -> np.ndarray | None:
+def rows_with_target(target: Vector | None, drop: bool) -> np.ndarray | None:
+    """Mark the rows that have a target, or return None if all do. Others are refused unless `drop`."""
     if target is None or target.missing is None:
         return None
     name = f" ({quoted(target.names)})" if target.names else ""

@@ -102,6 +102,8 @@ def open_source(X: Any) -> Source:
     """Return the reader for anything that may be passed as `X`."""
     if isinstance(X, np.ndarray) and X.dtype.names is None:
         return MatrixSource(X)
+    if isinstance(X, Source):
+        return X
     if isinstance(X, pa.Table):
         return TableSource(X)
     if isinstance(X, pa.RecordBatch):

@@ -20,6 +20,7 @@ from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Grown, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.estimators.exports import ExportMixin
+from fastforest.estimators.fingerprint import fingerprint
 from fastforest.estimators.out_of_bag import mean_out_of_bag
 from fastforest.estimators.parameters import (
     check_constraints,
@@ -30,7 +31,7 @@ from fastforest.estimators.parameters import (
 )
 from fastforest.estimators.progress import ProgressBar
 from fastforest.estimators.targets import number_groups
-from fastforest.estimators.warm_start import Trees, check_continuation, checksum, has_same_bags, join_trees
+from fastforest.estimators.warm_start import Trees, check_continuation, has_same_bags, join_trees
 from fastforest.io.checks import check_agreement, check_array, check_sampling, require
 from fastforest.io.float32 import find_clashes
 from fastforest.io.model_file import SaveMixin
@@ -161,6 +162,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
 
     tree_seeds_: np.ndarray
     sampling_: dict[str, Any] | None
+    fingerprint_: dict[str, str]
     importance_sums_: np.ndarray
     n_outputs_: int
 
@@ -260,6 +262,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
         attributes = {
             **training.attributes,
             **trees._asdict(),
+            **self._describe_leaves(training, trees, sampler),
             "schema_": dataset.schema,
             "n_outputs_": training.target.n_outputs,
             "n_dropped_rows_": dataset.n_dropped,
@@ -285,7 +288,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
     ) -> Trees:
         seeds = derive_seeds(forest_seed(self.random_state), np.arange(first, self.n_estimators))
         forest, gains = self._grow(training, sampler, seeds)
-        digest = checksum(training.target.values, training.ranks)
+        digest = fingerprint(training.ranks, training.target.values)
         clashes = find_clashes(training.bins, training.features)
         return Trees(training.bins, forest, seeds, _sum_shares(gains), sampling, digest, clashes)
 
@@ -293,13 +296,17 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
         schema, target = training.dataset.schema, training.target
         check_continuation(self, schema, target.n_outputs, training.attributes.get("classes_"))
         old = Trees._make(getattr(self, name) for name in Trees._fields)
-        same_bags = has_same_bags(old, training.bins, sampling, checksum(target.values, training.ranks))
+        same_bags = has_same_bags(old, training.bins, sampling, fingerprint(training.ranks, target.values))
         if self.oob_score and not same_bags:
             raise ValueError(f"oob_score is not available: {_MIXED_BAGS}")
         if old.forest_.n_trees == self.n_estimators:
             return old
         new = self._new_trees(training, sampling, sampler, old.forest_.n_trees)
         return join_trees(old, new, schema)._replace(sampling_=sampling if same_bags else None)
+
+    def _describe_leaves(self, training: Training, trees: Trees, sampler: Sampler) -> dict[str, Any]:
+        """Return fitted attributes for what the leaves hold beyond their values."""
+        return {}
 
     def _fitted_sampler(self) -> Sampler:
         """Return the sampler that, given `tree_seeds_`, draws each tree's rows again."""

@@ -1,7 +1,9 @@
 """Out-of-bag estimates: each training row is predicted by the trees that did not see it."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from fastforest.data.ranking import training_blocks
 from fastforest.engine import walk
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Sampler
+from fastforest.engine.stages import add_cut_predictions
 
 _BAG_CELLS = 2**23
 
@@ -25,15 +28,37 @@ def mean_out_of_bag(
     forest: Forest, ranks: Any, sampler: Sampler, seeds: np.ndarray, n_workers: int
 ) -> np.ndarray:
     """Return each training row's mean leaf values over the trees that left it out; NaN if none did."""
-    totals, n_trees = np.zeros((sampler.n_rows, forest.n_values)), np.zeros(sampler.n_rows, np.int32)
-    for first, in_bag in bags(sampler, seeds, n_workers):
-        trees = forest.select(first, first + len(in_bag))
-        for rows, block in training_blocks(ranks):
-            walk.add_predictions(trees, block, totals[rows], n_workers, np.ascontiguousarray(in_bag[:, rows]))
-        n_trees += len(in_bag) - in_bag.sum(axis=0, dtype=np.int32)
-    with np.errstate(invalid="ignore"):
-        totals /= n_trees[:, None]
-    return totals
+    return next(staged_means(forest, ranks, sampler, seeds, n_workers, [len(seeds)]))
+
+
+def staged_means(
+    forest: Forest,
+    ranks: Any,
+    sampler: Sampler,
+    seeds: np.ndarray,
+    n_workers: int,
+    sizes: Collection[int],
+    depths: np.ndarray | None = None,
+) -> Iterator[np.ndarray]:
+    """Yield `mean_out_of_bag` of the first trees, for each of the `sizes` in ascending order.
+
+    Given ascending `depths`, each result has the columns of the trees cut at the first, then those of the
+    trees cut at the second, and so on.
+    """
+    width = forest.n_values * (1 if depths is None else len(depths))
+    totals, n_trees = np.zeros((sampler.n_rows, width)), np.zeros(sampler.n_rows, np.int32)
+    for first, drawn in bags(sampler, seeds, n_workers):
+        end = first + len(drawn)
+        for start, stop in pairwise(sorted({first, end, *(size for size in sizes if first < size < end)})):
+            trees, in_bag = forest.select(start, stop), drawn[start - first : stop - first]
+            add = walk.add_predictions if depths is None else partial(add_cut_predictions, depths)
+            for rows, block in training_blocks(ranks):
+                add(trees, block, totals[rows], n_workers, np.ascontiguousarray(in_bag[:, rows]))
+            n_trees += len(in_bag) - in_bag.sum(axis=0, dtype=np.int32)
+            if stop in sizes:
+                with np.errstate(invalid="ignore"):
+                    means = np.divide(totals, n_trees[:, None], out=totals if stop == len(seeds) else None)
+                yield means
 
 
 def score_estimated_rows(

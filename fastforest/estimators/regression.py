@@ -29,19 +29,7 @@ class ForestRegressor(RegressorMixin, BaseForest):
     criterion: str
 
     def _encode_target(self, dataset: Dataset) -> tuple[Target, np.ndarray | None, dict[str, Any]]:
-        if dataset.y.dtype.kind in "mM":
-            raise ValueError("A regressor needs a numeric target, not times: convert them to a number first.")
-        try:
-            values = as_columns(dataset.y).astype(np.float64, copy=False)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"A regressor needs a numeric target; for labels use a classifier: {error}"
-            ) from None
-        if not max(-values.min(), values.max()) <= LARGEST_TARGET:
-            n_rows = np.count_nonzero(~(np.abs(values) <= LARGEST_TARGET).all(axis=1))
-            raise ValueError(
-                f"Input y contains NaN, infinity or a value past {LARGEST_TARGET} in {n_rows:,} rows."
-            )
+        values = as_numbers(as_columns(dataset.y))
         if self.criterion == "poisson" and values.min() < 0:
             raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
         weighted = slice(None) if dataset.sample_weight is None else dataset.sample_weight > 0
@@ -51,7 +39,7 @@ class ForestRegressor(RegressorMixin, BaseForest):
 
     def _score_out_of_bag(self, training: Training, means: np.ndarray) -> dict[str, Any]:
         scorer = self.oob_score if callable(self.oob_score) else r2_score
-        y, predictions = _one_or_many(training.target.values), _one_or_many(means)
+        y, predictions = one_or_many(training.target.values), one_or_many(means)
         score = score_estimated_rows(scorer, y, predictions, means, training.weights)
         return {"oob_prediction_": predictions, "oob_score_": score}
 
@@ -71,8 +59,27 @@ class ForestRegressor(RegressorMixin, BaseForest):
         -------
         ndarray of shape (n_rows,) or (n_rows, n_outputs)
         """
-        return _one_or_many(self._mean_values(X))
+        return one_or_many(self._mean_values(X))
 
 
-def _one_or_many(values: np.ndarray) -> np.ndarray:
+def as_numbers(y: np.ndarray) -> np.ndarray:
+    """Return the columns of a target as float64, refusing what a regressor cannot learn."""
+    if y.dtype.kind in "mM":
+        raise ValueError("A regressor needs a numeric target, not times: convert them to a number first.")
+    try:
+        values = y.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"A regressor needs a numeric target; for labels use a classifier: {error}"
+        ) from None
+    if not max(-values.min(), values.max()) <= LARGEST_TARGET:
+        n_rows = np.count_nonzero(~(np.abs(values) <= LARGEST_TARGET).all(axis=1))
+        raise ValueError(
+            f"Input y contains NaN, infinity or a value past {LARGEST_TARGET} in {n_rows:,} rows."
+        )
+    return values
+
+
+def one_or_many(values: np.ndarray) -> np.ndarray:
+    """Return a single output as a vector, and several as they are."""
     return values[:, 0] if values.shape[1] == 1 else values

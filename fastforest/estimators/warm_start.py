@@ -4,7 +4,6 @@ New trees always grow on the bins of their own data. If those differ from the mo
 move to bins that have every edge at which either splits, so that no threshold changes.
 """
 
-import zlib
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -16,7 +15,6 @@ from fastforest.data.schema import Schema
 from fastforest.engine.binning import MAX_BINS
 from fastforest.engine.forest import Forest, join_forests, starts_of
 
-_CHECKED_ROWS = 256
 _START_AFRESH = "Set warm_start=False to fit a new forest."
 
 
@@ -27,7 +25,7 @@ class Trees(NamedTuple):
     ----------
     sampling_ : dict or None
         The arguments of the `Sampler` that drew every tree's rows; None if no one sampler did.
-    training_checksum_ : int
+    fingerprint_ : dict
         Tells the rows that the trees grew on from others with the same bins.
     float32_clashes_ : ndarray
         The edges between training values that float32 would merge, which exports check.
@@ -38,16 +36,8 @@ class Trees(NamedTuple):
     tree_seeds_: np.ndarray
     importance_sums_: np.ndarray
     sampling_: dict[str, Any] | None
-    training_checksum_: int
+    fingerprint_: dict[str, str]
     float32_clashes_: np.ndarray
-
-
-def checksum(targets: np.ndarray, ranks: Any) -> int:
-    """Digest all targets and, as reading every rank would slow each fit, some rows' ranks."""
-    digest = zlib.crc32(np.ascontiguousarray(targets).data)
-    if isinstance(ranks, np.ndarray):
-        return zlib.crc32(ranks[:: 1 + len(ranks) // _CHECKED_ROWS].tobytes(), digest)
-    return digest
 
 
 def check_continuation(model: Any, schema: Schema, n_outputs: int, classes: Any) -> None:
@@ -94,11 +84,11 @@ def _are_same_bins(first: Bins, second: Bins) -> bool:
     return _are_equal([first.edge_start, first.edges], [second.edge_start, second.edges])
 
 
-def has_same_bags(old: Trees, bins: Bins, sampling: dict[str, Any], training_checksum: int) -> bool:
+def has_same_bags(old: Trees, bins: Bins, sampling: dict[str, Any], fingerprint: dict[str, str]) -> bool:
     """Tell whether fitted trees drew their rows from the same data, and in the same way."""
     return (
         old.sampling_ is not None
-        and old.training_checksum_ == training_checksum
+        and old.fingerprint_ == fingerprint
         and _are_same_bins(old.bins_, bins)
         and isinstance(old.sampling_["max_samples"], Integral)
         == isinstance(sampling["max_samples"], Integral)

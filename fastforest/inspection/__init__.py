@@ -1,5 +1,7 @@
 """What a fitted forest can tell."""
 
+from fastforest.inspection.curves import OOBCurve, oob_curve
+from fastforest.inspection.permutation import permutation_importance
 from fastforest.inspection.shap import Explanation, shap_values
 
-__all__ = ["Explanation", "shap_values"]
+__all__ = ["Explanation", "OOBCurve", "oob_curve", "permutation_importance", "shap_values"]

@@ -34,7 +34,7 @@ GROUPS = np.arange(240) // 6
 
 def excused(estimator):
     """scikit-learn excuses its own random forests from these too."""
-    if not type(estimator).__name__.startswith("RandomForest"):
+    if not type(estimator).__name__.startswith(("RandomForest", "OOBSearch")):
         return {}
     reason = "A bootstrap of weighted rows is not that of repeated rows."
     return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
@@ -48,6 +48,9 @@ def excused(estimator):
         fastforest.ExtraTreesRegressor(5),
         fastforest.DecisionTreeClassifier(),
         fastforest.DecisionTreeRegressor(),
+        fastforest.RandomForestQuantileRegressor(5),
+        fastforest.OOBSearch(RandomForestClassifier(10, random_state=0), {"max_depth": [1, None]}),
+        fastforest.OOBSearch(RandomForestRegressor(10, random_state=0), {"max_depth": [1, None]}),
     ],
     expected_failed_checks=excused,
 )

@@ -1,0 +1,183 @@
+"""Which columns matter: how much the score falls when their values are shuffled among the rows."""
+
+from collections.abc import Iterator, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch, check_random_state, check_scalar
+
+from fastforest.data.schema import Schema
+from fastforest.data.source import generated_names, quoted
+from fastforest.engine import walk
+from fastforest.engine.forest import Forest
+from fastforest.engine.permuting import add_changes
+from fastforest.estimators.base import BaseForest
+from fastforest.estimators.labelled import fitted_forest, read_labelled
+from fastforest.estimators.out_of_bag import bags
+from fastforest.estimators.parameters import count_workers
+from fastforest.estimators.scoring import check_scoring, score_means
+
+_CHANGES_PER_PASS = 2**24
+
+
+def permutation_importance(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    oob: bool = False,
+    groups: Any = None,
+    scoring: Any = None,
+    n_repeats: int = 5,
+    random_state: Any = None,
+    sample_weight: Any = None,
+) -> Bunch:
+    """Measure how much the score falls when each column is shuffled.
+
+    Parameters
+    ----------
+    model : fitted forest, tree or OOBSearch
+    X : array, sparse matrix, table or path
+        Held-out rows or, with `oob`, the training rows in their order.
+    y : array-like, str or list of str
+        The target, or the name of its column in `X`.
+    oob : bool, default=False
+        Whether each row is predicted only by the trees that did not draw it. Any but the training rows
+        are then refused.
+    groups : dict or list of lists, optional
+        Columns to shuffle together, by name or position; a dict's keys name the groups. A column that is
+        in no group is shuffled alone.
+    scoring : str or scorer, optional
+        A scorer of scikit-learn, or its name. The default is accuracy or R².
+    n_repeats : int, default=5
+        How often each column is shuffled.
+    random_state : int or RandomState, optional
+        A seed gives the same shuffles as it does in scikit-learn.
+    sample_weight : array-like of shape (n_rows,) or str, optional
+        Weights for the score.
+
+    Returns
+    -------
+    Bunch
+        `names` lists the groups and then the other columns. For each, `importances` has the fall in
+        every repeat, and `importances_mean` and `importances_std` have their mean and spread.
+    """
+    model = fitted_forest(model)
+    check_scoring(scoring)
+    check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
+    names, features = _resolve_groups(groups, model.schema_)
+    ranks, truth = read_labelled(model, X, y, sample_weight, oob=oob)
+    predictions = _Predictions(model, ranks, oob)
+    means = predictions.means
+    baseline, falls = score_means(truth, means, scoring), np.zeros((len(names), n_repeats))
+    if np.isnan(baseline):
+        raise ValueError(
+            f"The score is undefined on these rows{' out of bag' * bool(oob)}: there are too few."
+        )
+    donors = _shuffles(len(ranks), n_repeats, random_state)
+    most_repeats = min(n_repeats, max(1, _CHANGES_PER_PASS // means.size))
+    most_groups = max(1, _CHANGES_PER_PASS // (means.size * most_repeats))
+    for members, group_of_feature in _passes(features, model.forest_, most_groups):
+        for first in range(0, n_repeats, most_repeats):
+            repeats = slice(first, first + most_repeats)
+            for group, trials in zip(
+                members, predictions.permuted(group_of_feature, donors[:, repeats]), strict=True
+            ):
+                falls[group, repeats] = [baseline - score_means(truth, trial, scoring) for trial in trials]
+    return Bunch(
+        importances_mean=falls.mean(axis=1), importances_std=falls.std(axis=1), importances=falls, names=names
+    )
+
+
+class _Predictions:
+    """Mean leaf values over all trees or, with `oob`, over those that left each row out."""
+
+    def __init__(self, model: BaseForest, ranks: np.ndarray, oob: bool) -> None:
+        self._model, self._ranks, self._n_workers = model, ranks, count_workers(model.n_jobs)
+        self._sampler = model._fitted_sampler() if oob else None
+        self._totals, n_trees = np.zeros((len(ranks), model.forest_.n_values)), np.zeros(len(ranks))
+        for trees, *in_bag in self._trees():
+            walk.add_predictions(trees, ranks, self._totals, self._n_workers, *in_bag)
+            n_trees += trees.n_trees - (in_bag[0].sum(axis=0, dtype=np.int32) if oob else 0)
+        self._n_trees = np.where(n_trees > 0, n_trees, np.nan)[:, None]
+        self.means = self._totals / self._n_trees
+
+    def _trees(self) -> Iterator[tuple[Any, ...]]:
+        """Yield parts of the forest, followed, if out of bag, by the rows that they drew."""
+        if self._sampler is None:
+            yield (self._model.forest_,)
+            return
+        for first, in_bag in bags(self._sampler, self._model.tree_seeds_, self._n_workers):
+            yield self._model.forest_.select(first, first + len(in_bag)), in_bag
+
+    def permuted(self, group_of_feature: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        """Return the means with each group shuffled: shape (n_groups, n_repeats, n_rows, n_values)."""
+        sums = np.zeros((group_of_feature.max() + 1, donors.shape[1], *self._totals.shape))
+        for trees, *in_bag in self._trees():
+            add_changes(trees, self._ranks, group_of_feature, donors, sums, self._n_workers, *in_bag)
+        # Adding before dividing keeps whole votes whole, and so tied classes tied.
+        sums += self._totals
+        sums /= self._n_trees
+        return sums
+
+
+def _shuffles(n_rows: int, n_repeats: int, random_state: Any) -> np.ndarray:
+    """Return each row's donor in each repeat, drawn in the way that lets results equal scikit-learn's."""
+    generator = check_random_state(check_random_state(random_state).randint(2**31, dtype=np.int64))
+    order, donors = np.arange(n_rows), [np.arange(n_rows)]
+    for _ in range(n_repeats):
+        generator.shuffle(order)
+        donors.append(donors[-1][order])
+    return np.column_stack(donors[1:])
+
+
+def _passes(features: list[np.ndarray], forest: Forest, most: int) -> Iterator[tuple[list[int], np.ndarray]]:
+    """Yield groups that share no feature, and each feature's place among them. Skip those never split on."""
+    is_used = np.zeros(forest.n_features, bool)
+    for tree in range(forest.n_trees):
+        nodes = slice(*forest.node_start[tree : tree + 2])
+        is_used[forest.feature_code[nodes][forest.child[nodes] > 0] >> 1] = True
+        if is_used.all():
+            break
+    members: list[int] = []
+    group_of_feature = np.full(forest.n_features, -1)
+    for group, own in enumerate(features):
+        if not is_used[own].any():
+            continue
+        if len(members) == most or group_of_feature[own].max() >= 0:
+            yield members, group_of_feature
+            members, group_of_feature = [], np.full(forest.n_features, -1)
+        group_of_feature[own] = len(members)
+        members.append(group)
+    if members:
+        yield members, group_of_feature
+
+
+def _resolve_groups(groups: Any, schema: Schema) -> tuple[list[str], list[np.ndarray]]:
+    """Return the name and the features of each group, and then of each column that is in none."""
+    names = schema.names or generated_names(schema.n_columns)
+    if not isinstance(groups, Mapping | list | tuple | None):
+        raise TypeError(f"groups must be a dict or a list of groups of columns, not {type(groups).__name__}.")
+    position: dict[Any, int] = {key: index for index, name in enumerate(names) for key in (index, name)}
+    if isinstance(groups, Mapping):
+        titles, members = list(map(str, groups)), [_positions(group, position) for group in groups.values()]
+    else:
+        members = [_positions(group, position) for group in groups or ()]
+        titles = [" + ".join(names[column] for column in group) for group in members]
+    alone = sorted(set(range(len(names))).difference(*members))
+    starts = np.searchsorted(schema.column_of_feature, np.arange(len(names) + 1))
+    features = [
+        np.concatenate([np.arange(starts[column], starts[column + 1]) for column in group])
+        for group in members + [[column] for column in alone]
+    ]
+    return titles + [names[column] for column in alone], features
+
+
+def _positions(group: Any, position: dict[Any, int]) -> list[int]:
+    columns = [] if isinstance(group, str | Integral) else list(group)
+    if not columns:
+        raise ValueError(f"Each of the groups must be a list of one or more columns, but one is {group!r}.")
+    if unknown := [key for key in columns if isinstance(key, bool | np.bool_) or key not in position]:
+        raise ValueError(f"groups holds {quoted(unknown)}, which is no column name or position of the model.")
+    return [position[key] for key in columns]
