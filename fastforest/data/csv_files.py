@@ -1,14 +1,15 @@
 """CSV files. Cells are read as text, and each column gets its type from all the rows of all the files."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from fastforest.data.csv_cells import DECIMAL_MARKS, all_readings, check_text, is_date_format, narrowed, parse
 from fastforest.data.csv_layout import MISSING_MARKERS, SAMPLE_BYTES, find_layout
 from fastforest.data.files import File, FileSource, held_if_small
 from fastforest.data.source import Source
@@ -16,27 +17,18 @@ from fastforest.data.source import Source
 if TYPE_CHECKING:
     from fastforest.data.table import Table
 
-_NUMBER_LIKE = (
-    r"^[+(\p{Pd}\x{2212}]?[$€£]?(\d+([.,]\d+)*|\d{1,3}([ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\.\d+)[-)%]?$"
+_TOTAL = re.compile(
+    r"((grand |sub-?)?total[es]?|totaal|sum|summe|somme|gesamt|合计|合計|итого):?", re.IGNORECASE
 )
-_TYPES = {
-    "integer": pa.int64(),
-    "unsigned": pa.uint64(),
-    "float": pa.float64(),
-    "comma": pa.float64(),
-    "boolean": pa.bool_(),
-    "date": pa.timestamp("us"),
-    "time": pa.timestamp("us"),
-    "fine time": pa.timestamp("ns"),
-    "zoned time": pa.timestamp("ns", "UTC"),
-}
+_BLOCK_BYTES = 2**22
+_BLOCK_BYTES_PER_COLUMN = 2**11  # so that a wide file's blocks have enough rows to repay the work per column
 
 
 class CsvPart(Source):
     """One CSV file, with every cell as text."""
 
     def __init__(self, file: File, table: "Table") -> None:
-        self.file = file
+        self.file, self.skip_footer = file, table.skip_footer
         with file.blamed(), file.filesystem.open_input_stream(file.path) as stream:
             self.layout = find_layout(stream.read(SAMPLE_BYTES), table, file.path)
         self.names, self.has_names = self.layout.names, self.layout.has_names
@@ -51,10 +43,9 @@ class CsvPart(Source):
         """Yield these columns, without the rows that are blank in every column."""
         layout, keys = self.layout, [str(index) for index in range(len(self.names))]
         position = {name: index for index, name in enumerate(self.names)}
+        block_size = min(max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(keys)), 2**30)
         options = (
-            csv.ReadOptions(
-                column_names=keys, skip_rows=layout.skip_lines, encoding=layout.encoding, block_size=2**22
-            ),
+            csv.ReadOptions(column_names=keys, skip_rows=layout.skip_lines, block_size=block_size),
             csv.ParseOptions(
                 delimiter=layout.delimiter,
                 newlines_in_values=True,
@@ -65,16 +56,49 @@ class CsvPart(Source):
             csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )
         yield pa.schema(dict.fromkeys(names, pa.string())).empty_table()
-        hint = " If the file's layout was misread, set Table(..., delimiter=, encoding=, skip_rows=)."
+        hint = " If the layout was misread, set Table(..., delimiter=, encoding=, skip_rows=, skip_footer=)."
         with self.file.blamed(hint), self.file.filesystem.open_input_stream(self.file.path) as stream:
-            for batch in csv.open_csv(stream, *options):
+            text = pa.transcoding_input_stream(stream, layout.encoding, "utf8")
+            if self.skip_footer:
+                text = pa.TransformInputStream(text, _holding_back(self.skip_footer, layout.delimiter))
+            last = None
+            for batch in csv.open_csv(text, *options):
                 filled = _without_blank_rows(batch)
+                last = filled if len(filled) else last
                 yield pa.table([filled.column(position[name]) for name in names], names=names)
+        if self.skip_footer is None and last is not None and (label := _total_label(last)):
+            raise ValueError(
+                f"The last row of {self.file.path} begins with {label!r}, so it may be a total and not data. "
+                "Set Table(..., skip_footer=1) to leave it out, or skip_footer=0 to keep it."
+            )
+
+
+def _holding_back(n_lines: int, delimiter: str) -> Callable[[pa.Buffer], bytes]:
+    """Return a filter of UTF-8 text that never gives up the last lines that are not blank."""
+    held, blanks = b"", f"{delimiter} \t\r\n".encode()
+
+    def pass_on(block: pa.Buffer) -> bytes:
+        nonlocal held
+        lines = (held + block.to_pybytes()).splitlines(keepends=True)
+        filled = (index for index in reversed(range(len(lines))) if lines[index].strip(blanks))
+        stop = next(islice(filled, n_lines - 1, None), 0)
+        held = b"".join(lines[stop:])
+        return b"".join(lines[:stop])
+
+    return pass_on
+
+
+def _total_label(batch: pa.RecordBatch) -> str | None:
+    """Return the first filled cell of the last row if it is a word like "Total" that is not above too."""
+    column = next(column for column in batch.columns if column[-1].as_py().strip())
+    label = column[-1].as_py()
+    is_total = _TOTAL.fullmatch(label.strip()) and pc.index(column, label).as_py() == len(column) - 1
+    return label if is_total else None
 
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     blank = pa.scalar(True)
-    for column in batch.columns:
+    for column in map(batch.column, range(batch.num_columns)):
         blank = pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(column), ""))
         if not blank.true_count:
             return batch
@@ -82,14 +106,14 @@ def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 class CsvSource(FileSource):
-    """CSV files with typed columns. A *reading* is one way to parse cells, a key of `_TYPES`."""
+    """CSV files with typed columns."""
 
     def __init__(self, files: list[File], table: "Table") -> None:
         parts = [CsvPart(file, table) for file in files]
         super().__init__(files, list(parts))
         self.stores_no_types = True
         self.options = table
-        self.delimiter = parts[0].layout.delimiter
+        self.decimal_marks = parts[0].layout.decimal_marks
         self.missing = pa.array(["", *(MISSING_MARKERS if table.missing is None else table.missing)])
         self.kinds = dict.fromkeys(table.text or (), "text")
         self.require(list(self.kinds), "columns listed in text=")
@@ -114,7 +138,7 @@ class CsvSource(FileSource):
         for table in self.cells.read(names):
             columns = dict(zip(names, table.columns, strict=True))
             for name in typed:
-                columns[name] = self._parse(self._cleaned(columns[name]), self.readings[name])
+                columns[name] = parse(self._cleaned(columns[name]), self.readings[name], self.options)
             yield pa.table(columns)
 
     def _cleaned(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -122,73 +146,47 @@ class CsvSource(FileSource):
         is_missing = pc.is_in(cells, self.missing)
         return pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
 
-    def _parse(self, cells: pa.ChunkedArray, reading: str) -> pa.ChunkedArray:
-        if reading == "text":
-            return cells
-        if reading == "date":
-            return pc.strptime(cells, self.options.date_format, "us")
-        if self.options.thousands and "time" not in reading:
-            cells = pc.replace_substring(cells, self.options.thousands, "")
-        if reading == "comma":
-            cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
-        return cells.cast(_TYPES[reading])
-
-    def _parses(self, cells: pa.ChunkedArray, reading: str) -> bool:
-        with suppress(pa.ArrowInvalid):
-            # Failing is slow, so fail on a few cells where that is possible.
-            self._parse(cells[:20], reading)
-            self._parse(cells, reading)
-            return True
-        return False
-
     def _choose_readings(self, names: list[str]) -> None:
-        barred = {".": "comma", ",": "float", None: ""}[self.options.decimal]
-        allowed = [key for key in _TYPES if key != barred and (key != "date" or self.options.date_format)]
-        left = {name: allowed for name in names if self.kinds.get(name) != "text"}
+        left = dict.fromkeys((n for n in names if self.kinds.get(n) != "text"), all_readings(self.options))
+        examples: dict[str, str] = {}
         for table in self.cells.read(list(left)) if left else ():
-            for name in left:
-                if left[name] and len(cells := self._cleaned(table[name]).drop_null()):
-                    left[name] = self._narrowed(left[name], cells)
-        chosen = {name: (left.get(name) or ["text"])[0] for name in names}
-        self._check({name: chosen[name] for name in left if chosen[name] in ("text", "comma")})
-        self.readings |= chosen
+            for name, column in zip(left, table.columns, strict=True):
+                if left[name] and len(column) and len(cells := self._cleaned(column).drop_null()):
+                    left[name] = narrowed(left[name], cells, self.options)
+                    if name not in examples and len(left[name]) > 1 and self._is_doubtful(left[name]):
+                        examples[name] = cells[pc.index(pc.utf8_is_digit(cells), False).as_py()].as_py()
+        for name, example in examples.items():
+            if len(left[name]) > 1 and self._is_doubtful(left[name]):
+                raise _doubt_error(name, example, left[name])
+        self._check_text([name for name in left if not left[name] and self.kinds.get(name) != "category"])
+        self.readings |= {name: (left.get(name) or ["text"])[0] for name in names}
 
-    def _narrowed(self, readings: list[str], cells: pa.ChunkedArray) -> list[str]:
-        """Keep the readings that parse these cells. Integers suit every numeric reading."""
-        if readings[0] == "integer" and self._parses(cells, "integer"):
-            others = ("float", "comma") if pc.any(pc.starts_with(cells, "-")).as_py() else list(_TYPES)[1:4]
-            if not pc.any(pc.ends_with(pc.utf8_slice_codeunits(cells, 0, 2), "x", ignore_case=True)).as_py():
-                return ["integer", *(reading for reading in readings if reading in others)]
-            return []  # Arrow reads 0x1F as an integer.
-        return [reading for reading in readings if self._parses(cells, reading)]
+    def _is_doubtful(self, readings: list[str]) -> bool:
+        """Tell whether readings that all parse a column disagree on it, as on 01/02/2024 or 1,234."""
+        first = readings[0]
+        if is_date_format(first):
+            return is_date_format(readings[1])
+        rival = {"point": "grouped comma", "comma": "grouped point"}.get(first)
+        is_whole = "point" in readings and "comma" in readings
+        return rival in readings and not is_whole and DECIMAL_MARKS[first] not in self.decimal_marks
 
-    def _check(self, readings: dict[str, str]) -> None:
-        """Refuse to guess at 1,234, or to make a category of each number in a column of numbers."""
-        found: dict[str, list[pa.Array]] = {name: [] for name in readings}
-        for table in self.cells.read(list(readings)) if readings else ():
-            for name, distinct in found.items():
+    def _check_text(self, names: list[str]) -> None:
+        found: dict[str, list[pa.Array]] = {name: [] for name in names}
+        for table in self.cells.read(names) if names else ():
+            for distinct, column in zip(found.values(), table.columns, strict=True):
                 if sum(map(len, distinct)) < 100_000:
-                    distinct.append(pc.unique(self._cleaned(table[name])).drop_null())
+                    distinct.append(pc.unique(self._cleaned(pc.unique(column))).drop_null())
         for name, distinct in found.items():
-            cells = pc.unique(pa.chunked_array(distinct)).to_pylist()
-            if readings[name] == "comma":
-                grouped = all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}|[^,]*", cell) for cell in cells)
-                if grouped and self.options.decimal is None and self.delimiter != ";":
-                    example = next(cell for cell in cells if "," in cell)
-                    raise ValueError(
-                        f"Column {name!r} holds {example!r}, where the comma may mark decimals or thousands. "
-                        "Set Table(..., decimal=',') or Table(..., thousands=',')."
-                    )
-            elif self.kinds.get(name) != "category":
-                self._check_text(name, pa.array(cells, pa.string()))
+            check_text(name, pc.unique(pa.chunked_array(distinct)), self.kinds.get(name))
 
-    def _check_text(self, name: str, cells: pa.Array) -> None:
-        is_number = pc.match_substring_regex(cells, _NUMBER_LIKE)
-        n_words = len(cells) - is_number.true_count
-        is_numeric = is_number.true_count > 4 * n_words or (n_words == 1 and is_number.true_count > 1)
-        if is_numeric or self.kinds.get(name) == "number":
-            strays = cells.filter(pc.invert(is_number) if n_words else pc.invert(pc.utf8_is_digit(cells)))
-            raise ValueError(
-                f"Column {name!r} holds numbers, but {(strays or cells)[0].as_py()!r} cannot be read as one. "
-                f"Correct it, or set missing=, decimal=, thousands= or text=[{name!r}] in Table(...)."
-            )
+
+def _doubt_error(name: str, example: str, readings: list[str]) -> ValueError:
+    if is_date_format(readings[0]):
+        doubt = "the order of day and month is unclear"
+        options = [f"date_format={reading!r}" for reading in readings]
+    else:
+        mark = DECIMAL_MARKS[readings[0]]
+        doubt = f"the {readings[0]} may mark decimals or thousands"
+        options = [f"decimal={mark!r}", f"thousands={mark!r}"]
+    advice = " or ".join(f"Table(..., {option})" for option in options)
+    return ValueError(f"Column {name!r} holds {example!r}, where {doubt}. Set {advice}.")

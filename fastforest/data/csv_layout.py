@@ -20,10 +20,15 @@ SAMPLE_BYTES = 4 * 2**20
 MISSING_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "?")
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_FRACTION = re.compile(r"-?\d+([.,])\d+")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Layout(NamedTuple):
-    """The facts needed to split a file into named cells. `skip_lines` includes the header."""
+    """The facts needed to split a file into named cells. `skip_lines` includes the header.
+
+    `decimal_marks` are those that the first rows use beyond doubt, or else the one usual with the delimiter.
+    """
 
     encoding: str
     delimiter: str
@@ -31,6 +36,7 @@ class Layout(NamedTuple):
     names: list[str]
     has_names: bool
     unnamed: set[str]
+    decimal_marks: set[str]
 
 
 def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
@@ -53,16 +59,21 @@ def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
     start = 0 if table.skip_rows is not None else _first_table_row([cells for cells, _ in rows], width)
     (first, end), below = rows[start], [cells for cells, _ in rows[start + 1 :] if len(cells) == width]
     header = _is_header(first, below, path) if table.header is None else table.header
+    marks = _decimal_marks([first, *below]) or {"," if delimiter == ";" else "."}
     if header is True:
         first = [""] * (width - len(first) == 1) + first  # R writes no name above its row names.
         names = [name or f"x{index}" for index, name in enumerate(first)]
         unnamed = {name for name, given in zip(names, first, strict=True) if not given}
-        return Layout(encoding, delimiter, skipped + end, names, True, unnamed)
+        return Layout(encoding, delimiter, skipped + end, names, True, unnamed, marks)
     names = list(header) if header else generated_names(width)
     trailing = set() if header or any(cells[-1] for cells in [first, *below]) else {names[-1]}
-    return Layout(
-        encoding, delimiter, skipped + (rows[start - 1][1] if start else 0), names, bool(header), trailing
-    )
+    skipped += rows[start - 1][1] if start else 0
+    return Layout(encoding, delimiter, skipped, names, bool(header), trailing, marks)
+
+
+def _decimal_marks(rows: list[list[str]]) -> set[str]:
+    cells = (cell for row in rows for cell in row if not _GROUPED.fullmatch(cell))
+    return {match[1] for cell in cells if (match := _FRACTION.fullmatch(cell))}
 
 
 def _encoding(sample: bytes, path: str) -> str:
@@ -91,10 +102,10 @@ def _first_table_row(rows: list[list[str]], width: int) -> int:
 def _is_header(first: list[str], below: list[list[str]], path: str) -> bool:
     """Tell names from data: names are words above numbers, and do not recur in their columns."""
     numbers = [cell for cell in first if _NUMBER.fullmatch(cell)]
+    no_words = {"", "inf", "-inf", *MISSING_MARKERS, *numbers}
     columns = list(zip(first, zip(*below, strict=True), strict=False))
     n_words_above_numbers = sum(
-        cell not in ("", "inf", "-inf", *MISSING_MARKERS, *numbers) and any(map(_NUMBER.fullmatch, cells))
-        for cell, cells in columns
+        cell not in no_words and any(map(_NUMBER.fullmatch, cells)) for cell, cells in columns
     )
     counts_up = len(numbers) > 2 and numbers == [str(index) for index in range(len(numbers))]
     if n_words_above_numbers > len(numbers) or counts_up:

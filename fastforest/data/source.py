@@ -62,8 +62,9 @@ class Source:
         present = set(self.names)
         if not present.issuperset(names):
             missing = [name for name in names if name not in present]
-            close = get_close_matches(str(missing[0]), list(present.difference(names))[:10_000], n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"It has {quoted(self.names)}."
+            spare = {name.casefold(): name for name in sorted(present.difference(names))[:10_000]}
+            close = get_close_matches(str(missing[0]).casefold(), spare, n=1)
+            hint = f"Did you mean {spare[close[0]]!r}?" if close else f"It has {quoted(self.names)}."
             raise ValueError(f"The data lacks {purpose}: {quoted(missing)}. {hint}")
         if len(present) < len(self.names):
             counts = Counter(self.names)

@@ -14,7 +14,7 @@ from fastforest.data.matrices import MatrixSource, to_arrow
 from fastforest.data.source import Source, TableSource
 
 _FILE_OPTIONS = (
-    *("filesystem", "format", "delimiter", "encoding", "header", "skip_rows"),
+    *("filesystem", "format", "delimiter", "encoding", "header", "skip_rows", "skip_footer"),
     *("decimal", "thousands", "date_format", "missing", "text"),
 )
 
@@ -46,12 +46,15 @@ class Table:
         without names are called x0, x1 and so on.
     skip_rows : int, optional
         The number of lines above the header, or above the data if there is no header.
+    skip_footer : int, optional
+        The number of lines at the end, not counting blank ones, that are no data, such as a total.
     decimal : {".", ","}, optional
         The decimal mark in a CSV file.
     thousands : str, optional
         The mark that groups digits in a CSV file.
     date_format : str, optional
-        The `strptime` format of dates in a CSV file, such as "%d/%m/%Y". ISO dates need none.
+        The `strptime` format of dates in a CSV file, such as "%d/%m/%Y". Only unusual or
+        ambiguous dates need one.
     missing : list of str, optional
         The cells of a CSV file that mean a missing value, in place of "NA", "null" and the like.
         An empty cell always does.
@@ -73,6 +76,7 @@ class Table:
     encoding: str | None = None
     header: bool | Sequence[str] | None = None
     skip_rows: int | None = None
+    skip_footer: int | None = None
     decimal: str | None = None
     thousands: str | None = None
     date_format: str | None = None
@@ -91,8 +95,11 @@ class Table:
             raise ValueError(f"delimiter must be one ASCII character, not {self.delimiter!r}.")
         if self.thousands is not None and (len(self.thousands) != 1 or self.thousands == self.decimal):
             raise ValueError(f"thousands must be one character other than decimal, not {self.thousands!r}.")
-        if self.skip_rows is not None and self.skip_rows < 0:
-            raise ValueError(f"skip_rows must not be negative, got {self.skip_rows}.")
+        if self.date_format is not None and "%" not in self.date_format:
+            raise ValueError(f"date_format must be like '%d/%m/%Y', not {self.date_format!r}.")
+        for option in ("skip_rows", "skip_footer"):
+            if (getattr(self, option) or 0) < 0:
+                raise ValueError(f"{option} must not be negative, got {getattr(self, option)}.")
         given = [option for option in _FILE_OPTIONS if getattr(self, option) is not None]
         if given and not _is_paths(self.source):
             raise ValueError(f"{given[0]} applies to files, not to a {type(self.source).__name__}.")

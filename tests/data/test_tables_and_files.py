@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
+from fastforest import Table
 from fastforest.data.dataset import read_training
 from fastforest.data.schema import Schema
 
@@ -97,3 +98,64 @@ def test_csv_in_utf8_is_never_read_as_cp1252(tmp_path):
     (tmp_path / "a.csv").write_text("suburb,latitude\n" + rows, encoding="utf-8")
     with pytest.raises(ValueError, match=r"'latitude'.*'\u221237\.0'"):
         fitted(tmp_path / "a.csv")
+
+
+def written(folder, text):
+    (folder / "a.csv").write_text(text, encoding="utf-8")
+    return folder / "a.csv"
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("31/01/2024", "1/2/2024"),
+        ("1/31/2024", "2/1/2024"),
+        ("31.01.2024 0:00", "01.02.2024 0:00"),
+        ("2024/01/31", "2024/02/01"),
+        ("31 Jan 2024", "1 Feb 2024"),
+        ("1/31/24 12:00 AM", "2/1/24 12:00 AM"),
+    ],
+)
+def test_csv_dates_in_any_clear_format(tmp_path, dates):
+    expected = fitted(written(tmp_path, "n,day\n1,2024-01-31\n2,2024-02-01\n"))
+    assert_array_equal(fitted(written(tmp_path, "n,day\n1,{}\n2,{}\n".format(*dates))), expected)
+
+
+@pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1\xa0234,5", "1'234.5"])
+def test_csv_grouped_digits(tmp_path, cell):
+    assert_array_equal(fitted(written(tmp_path, f"a;b\n{cell};1\n7;2\n")), [[1234.5, 1], [7, 2]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "options", "first_column"),
+    [
+        (
+            "a,b\n01/02/1970,1\n02/02/1970,2\n",
+            "order of day",
+            {"date_format": "%m/%d/%Y"},
+            [86_400, 2_764_800],
+        ),
+        ("a,b\n1970-01-01,1\n1970-01-02,2\nsoon,3\n", "'soon'", {"missing": "soon"}, [0, 86_400, np.nan]),
+        ("a;b\n1.234;1,5\n7;2\n", "point may mark", {"thousands": "."}, [1234, 7]),
+        ("a;b\n1,234;1.5\n7;2\n", "comma may mark", {"thousands": ","}, [1234, 7]),
+        ("a,b\nx,1\ny,2\nTotal,3\n,\n\n", "'Total'", {"skip_footer": 1}, [0, 1]),
+        ("a,b\nx,1\ny,2\nTotal,3", "skip_footer=0", {"skip_footer": 0}, [1, 2, 0]),
+        ("a,b\n4,1\n5,2\n6,3\n\nSource: a survey\n", "skip_footer", {"skip_footer": 1}, [4, 5, 6]),
+    ],
+)
+def test_csv_doubts_name_the_option_that_settles_them(tmp_path, text, message, options, first_column):
+    path = written(tmp_path, text)
+    with pytest.raises(ValueError, match=message):
+        fitted(path)
+    assert_array_equal(fitted(Table(path, **options))[:, 0], first_column)
+
+
+def test_csv_footer_is_found_across_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastforest.data.csv_files._BLOCK_BYTES", 1)
+    rows = "".join(f"{row},1\r\n" for row in range(5000))
+    (tmp_path / "a.csv").write_text(f"a,b\r\n{rows}Total,5000\r\nEnd\r\n", encoding="utf-16", newline="")
+    assert_array_equal(fitted(Table(tmp_path / "a.csv", skip_footer=2))[:, 0], np.arange(5000))
+
+
+def test_csv_level_called_total_is_data(tmp_path):
+    assert len(fitted(written(tmp_path, "brand,price\nTotal,1\nShell,2\nTotal,3\n"))) == 3

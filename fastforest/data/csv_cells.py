@@ -1,0 +1,153 @@
+"""The ways to parse a column of CSV cells. A *reading* is a key of `_TYPES`, or a format of dates."""
+
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+if TYPE_CHECKING:
+    from fastforest.data.table import Table
+
+_TYPES = {
+    "integer": pa.int64(),
+    "unsigned": pa.uint64(),
+    "point": pa.float64(),
+    "comma": pa.float64(),
+    "grouped point": pa.float64(),
+    "grouped comma": pa.float64(),
+    "boolean": pa.bool_(),
+    "time": pa.timestamp("us"),
+    "fine time": pa.timestamp("ns"),
+    "zoned time": pa.timestamp("ns", "UTC"),
+}
+_DATES = "dates"  # stands for whichever formats the column's first cell suggests
+DECIMAL_MARKS = {"point": ".", "comma": ",", "grouped point": ".", "grouped comma": ","}
+_SPACES = " \xa0\u202f"
+_GROUP_MARKS = {"grouped point": f",'{_SPACES}", "grouped comma": f".'{_SPACES}"}
+_DAY_SHAPES = {
+    r"\d\d?([-/.])\d\d?\1\d{4}": ("%d_%m_%Y", "%m_%d_%Y"),
+    r"\d{4}([-/.])\d\d?\1\d\d?": ("%Y_%m_%d",),
+    r"\d\d?(/)\d\d?/\d\d": ("%d_%m_%y", "%m_%d_%y", "%y_%m_%d"),
+    r"\d\d?([- ])[A-Za-z]{3,9}\1\d{4}": ("%d_%b_%Y",),
+    r"[A-Za-z]{3,9}( )\d\d?, \d{4}": ("%b_%d,_%Y",),
+}
+_CLOCK_SHAPES = {
+    "": "",
+    r" \d\d?:\d\d": " %H:%M",
+    r" \d\d?:\d\d:\d\d": " %H:%M:%S",
+    r" \d\d?:\d\d [AP]M": " %I:%M %p",
+    r" \d\d?:\d\d:\d\d [AP]M": " %I:%M:%S %p",
+}
+_NUMBER_LIKE = (
+    r"^[+(\p{Pd}\x{2212}]?[$€£]?(\d+([.,]\d+)*|\d{1,3}([ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\.\d+)[-)%]?$"
+)
+_DATE_LIKE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:.*)?$"
+
+
+def all_readings(options: "Table") -> list[str]:
+    """Return the readings that the options allow, the most preferred first."""
+    numbers = [name for name in _TYPES if options.decimal in (None, DECIMAL_MARKS.get(name, options.decimal))]
+    readings = [name for name in numbers if not (options.thousands and name in _GROUP_MARKS)]
+    if options.date_format:
+        readings.insert(readings.index("time"), options.date_format)
+    return readings if options.date_format else [*readings, _DATES]
+
+
+def is_date_format(reading: str) -> bool:
+    """Tell whether a reading is a `strptime` format."""
+    return "%" in reading
+
+
+def parse(cells: pa.ChunkedArray, reading: str, options: "Table") -> pa.ChunkedArray:
+    """Return trimmed cells as values, or raise ArrowInvalid."""
+    if reading == "text":
+        return cells
+    if is_date_format(reading):
+        return pc.strptime(cells, reading, "us")
+    if options.thousands and "time" not in reading:
+        for mark in _SPACES if options.thousands in _SPACES else options.thousands:
+            cells = pc.replace_substring(cells, mark, "")
+    if reading in _GROUP_MARKS:
+        cells = _ungrouped(cells, _GROUP_MARKS[reading], DECIMAL_MARKS[reading])
+    if DECIMAL_MARKS.get(reading) == ",":
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
+    return cells.cast(_TYPES[reading])
+
+
+def _ungrouped(cells: pa.ChunkedArray, marks: str, decimal: str) -> pa.ChunkedArray:
+    """Remove the marks from the cells in which they group thousands properly."""
+    groups = "|".join(rf"([{mark}]\d{{3}})+" for mark in marks)
+    is_grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({groups})([{decimal}]\d*)?$")
+    return pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{marks}]", ""), cells)
+
+
+def _parses(cells: pa.ChunkedArray, reading: str, options: "Table") -> bool:
+    with suppress(pa.ArrowInvalid):
+        # Failing is slow, so fail on a few cells where that is possible.
+        if len(cells) > 1000:
+            parse(cells[:20], reading, options)
+        parse(cells, reading, options)
+        return True
+    return False
+
+
+def narrowed(readings: list[str], cells: pa.ChunkedArray, options: "Table") -> list[str]:
+    """Keep the readings that parse these cells, none of which is missing."""
+    if readings[0] == "integer" and _parses(cells, "integer", options):
+        if pc.any(pc.match_substring(cells, "x")).as_py() or pc.any(pc.match_substring(cells, "X")).as_py():
+            return []  # Arrow reads 0x1F as an integer.
+        kept = {
+            "integer",
+            *DECIMAL_MARKS,
+            *([] if pc.any(pc.starts_with(cells, "-")).as_py() else ["unsigned"]),
+        }
+        return [reading for reading in readings if reading in kept]
+    if "point" in readings and _parses(cells, "point", options):
+        # An ordinary float rules out the other readings without a trial.
+        first = cells[0].as_py()
+        rivals = (
+            ()
+            if re.fullmatch(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", first)
+            else ("unsigned", "comma", "grouped comma")
+        )
+        return [r for r in readings if r.endswith("point") or (r in rivals and _parses(cells, r, options))]
+    if readings[-1] == _DATES:
+        readings = readings[:-1] + _formats(cells[0].as_py())
+    return [reading for reading in readings if _parses(cells, reading, options)]
+
+
+def _formats(cell: str) -> list[str]:
+    """Return the formats of dates that have the shape of a cell."""
+    for day_shape, formats in _DAY_SHAPES.items():
+        for clock_shape, clock in _CLOCK_SHAPES.items():
+            if match := re.fullmatch(day_shape + clock_shape, cell):
+                return [day.replace("_", match[1]) + clock for day in formats]
+    return []
+
+
+def check_text(name: str, distinct: pa.Array, kind_at_fit: str | None) -> None:
+    """Refuse to make a category of each value in a column of numbers or dates with a few faults."""
+    if kind_at_fit == "timestamp" or _mostly(distinct, _DATE_LIKE):
+        strays = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _DATE_LIKE)))
+        fault = (
+            f"{strays[0].as_py()!r} cannot be read as one" if len(strays) else "no one format reads them all"
+        )
+        raise ValueError(
+            f"Column {name!r} holds dates, but {fault}. "
+            f"Correct it, or set missing=, date_format= or text=[{name!r}] in Table(...)."
+        )
+    if kind_at_fit == "number" or _mostly(distinct, _NUMBER_LIKE):
+        words = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NUMBER_LIKE)))
+        strays = words or distinct.filter(pc.invert(pc.match_substring_regex(distinct, r"^-?\d+(\.\d+)?$")))
+        raise ValueError(
+            f"Column {name!r} holds numbers, but {(strays or distinct)[0].as_py()!r} cannot be read as one. "
+            f"Correct it, or set missing=, decimal=, thousands= or text=[{name!r}] in Table(...)."
+        )
+
+
+def _mostly(distinct: pa.Array, pattern: str) -> bool:
+    n_matching = pc.match_substring_regex(distinct, pattern).true_count
+    n_others = len(distinct) - n_matching
+    return n_matching > 4 * n_others or (n_others == 1 and n_matching > 1)
