@@ -203,7 +203,7 @@ def _partition_columns(
 def open_files(table: "Table") -> Source:
     """Return the reader for a table whose source is one or more paths."""
     paths = table.source if isinstance(table.source, list | tuple) else [table.source]
-    files = [file for path in paths for file in _find_files(os.fspath(path), table.filesystem)]
+    files = [file for path in paths for file in find_files(os.fspath(path), table.filesystem)]
     formats = {table.format or _format_of(file) for file in files}
     if len(formats) > 1:
         raise ValueError(f"The files must have one format, but are a mix of {quoted(sorted(formats))}.")
@@ -227,7 +227,8 @@ def _format_of(file: File) -> str:
     return "parquet" if start.startswith(b"PAR1") or file.path.endswith(".parquet") else "csv"
 
 
-def _find_files(path: str, filesystem: fs.FileSystem | None) -> list[File]:
+def find_files(path: str, filesystem: fs.FileSystem | None) -> list[File]:
+    """Return the file at a path or URI, or the data files in the folder there."""
     if filesystem is None and "://" in path:
         filesystem, path = fs.FileSystem.from_uri(path)
     elif filesystem is None:

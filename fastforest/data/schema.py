@@ -6,7 +6,7 @@ features, and every other column one. A *block* is a matrix of rows by features,
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,12 @@ _PYTHON_NUMBERS = frozenset(
 )
 _PYTHON_TEXT = frozenset(arrow_type.id for arrow_type in (pa.string(), pa.large_string(), pa.string_view()))
 _DICTIONARY = pa.dictionary(pa.int32(), pa.string()).id
+
+
+class Encoded(NamedTuple):
+    """A block that a schema has already made, which `Schema.encode` passes through."""
+
+    block: Any
 
 
 class Schema:
@@ -117,6 +123,8 @@ class Schema:
 
     def encode(self, X: Any, owner: str = "the model") -> Iterator[Any]:
         """Return the blocks of data to predict on, in row order. `owner` names the model in errors."""
+        if isinstance(X, Encoded):
+            return iter([X.block])
         source = open_source(X)
         if isinstance(source, MatrixSource) and source.is_numeric and self.is_plain and not source.left_out:
             self._check_width(source.n_columns, owner)

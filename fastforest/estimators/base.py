@@ -2,11 +2,12 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
@@ -19,6 +20,7 @@ from fastforest.engine.criteria import Target
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Grown, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.estimators.batches import prediction_batches
 from fastforest.estimators.exports import ExportMixin
 from fastforest.estimators.fingerprint import fingerprint
 from fastforest.estimators.out_of_bag import mean_out_of_bag
@@ -30,6 +32,7 @@ from fastforest.estimators.parameters import (
     resolve_settings,
 )
 from fastforest.estimators.progress import ProgressBar
+from fastforest.estimators.summary import model_facts, summary_text
 from fastforest.estimators.targets import number_groups
 from fastforest.estimators.warm_start import Trees, check_continuation, has_same_bags, join_trees
 from fastforest.io.checks import check_agreement, check_array, check_sampling, require
@@ -122,6 +125,34 @@ class FittedTrees(FittedColumns):
 
     def _mean_values(self, X: Any) -> np.ndarray:
         return join_rows([self._mean_of(ranks) for ranks in self._rank(X)])
+
+    def summary(self) -> str:
+        """Describe the model in a few lines: its data, trees, score and most important columns."""
+        self._check_fitted()
+        return summary_text(model_facts(self))
+
+    def predict_batches(
+        self, X: Any, *, keep: Sequence[str] = (), probabilities: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Predict on data of any size, in constant memory.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table or path
+            Rows with the columns seen at fit.
+        keep : list of str, optional
+            Columns of `X` to pass through. Those of a CSV file that are no features stay text.
+        probabilities : bool, default=False
+            Whether a classifier adds a column "probability_<class>" for each class.
+
+        Returns
+        -------
+        iterator of pyarrow.RecordBatch
+            The kept columns and "prediction", in row order. With many outputs, each output's name
+            follows "prediction" and "probability".
+        """
+        self._check_fitted()
+        return prediction_batches(self, X, keep, probabilities)
 
     def apply(self, X: Any) -> np.ndarray:
         """Return the leaf that each row reaches in each tree.

@@ -1,0 +1,137 @@
+"""``fastforest fit``."""
+
+import argparse
+import inspect
+import json
+import sys
+import time
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+import fastforest
+from fastforest.cli.options import NAME_LIST, add_data, check_output, flag, table_of
+from fastforest.cli.reports import Report
+from fastforest.data.table import Table, open_source
+from fastforest.data.targets import from_table
+from fastforest.estimators.summary import model_facts, summary_text
+
+_FAMILIES = {"random-forest": "RandomForest", "extra-trees": "ExtraTrees", "decision-tree": "DecisionTree"}
+_TASKS = {"classification": "Classifier", "regression": "Regressor"}
+_ESTIMATORS = {
+    (family, task): getattr(fastforest, prefix + suffix)
+    for family, prefix in _FAMILIES.items()
+    for task, suffix in _TASKS.items()
+}
+_MOST_INFERRED_CLASSES = 20
+
+
+def _documented_parameters() -> dict[str, dict[str, list[str]]]:
+    """Return each parameter of any estimator, with the kinds of value it takes and what it means."""
+    found: dict[str, dict[str, list[str]]] = {}
+    for estimator in _ESTIMATORS.values():
+        for base in (base for base in estimator.__mro__ if "__dataclass_fields__" in vars(base)):
+            for field in (field for field in fields(base) if field.metadata):
+                notes = found.setdefault(field.name, {"kind": [], "doc": []})
+                for key, texts in notes.items():
+                    texts += {field.metadata[key]}.difference(texts)
+    return found
+
+
+PARAMETERS = _documented_parameters()
+
+
+def _value(text: str) -> Any:
+    """Read a number, a list or a dict as JSON, and leave a word as it is."""
+    words = {"none": None, "true": True, "false": False}
+    for parse in (lambda word: words[word.lower()], int, float, json.loads):
+        try:
+            return parse(text)
+        except (KeyError, ValueError):
+            continue
+    return text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the data, the columns with a role, and a flag for each of the estimators' parameters."""
+    parser.add_argument("--target", required=True, action="append", metavar="COLUMN", help="may be repeated")
+    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    parser.add_argument("--task", choices=_TASKS, help="by default inferred from the target")
+    parser.add_argument("--estimator", choices=_FAMILIES, default="random-forest")
+    parser.add_argument("--weight", metavar="COLUMN", help="the weight of each row")
+    parser.add_argument("--groups", metavar="COLUMN", help="rows of one group are drawn together")
+    add_data(parser)
+    group = parser.add_argument_group("parameters", "As in Python. Write lists and dicts as JSON.")
+    for name, notes in PARAMETERS.items():
+        kind, doc = ("; ".join(notes["kind"]), " ".join(notes["doc"]).replace("%", "%%"))
+        settings: dict[str, Any] = {"type": _value, "metavar": "VALUE", "help": f"{kind}. {doc}"}
+        if kind.startswith("bool"):
+            settings = {"action": argparse.BooleanOptionalAction, "help": doc}
+        elif name == "categorical_features":
+            settings = {**NAME_LIST, "help": doc}
+        group.add_argument(flag(name), default=argparse.SUPPRESS, **settings)
+
+
+def run(arguments: argparse.Namespace) -> Report:
+    """Fit a model to a table, and save it."""
+    started, table = time.perf_counter(), table_of(arguments)
+    check_output(arguments.output, arguments.data)
+    labels = _read_labels(table, arguments.target)
+    task, reason = (arguments.task, None) if arguments.task else _infer_task(labels)
+    if reason and not arguments.json:
+        print(f"Inferred the task {task}: the target holds {reason}. --task overrides this.", flush=True)
+    model = _new_model(arguments, task, labels)
+    roles = {"sample_weight": arguments.weight} | ({"groups": arguments.groups} if arguments.groups else {})
+    _fit_with_progress(
+        model, table, arguments.target[0] if len(arguments.target) == 1 else arguments.target, roles
+    )
+    facts, seconds = model_facts(model), time.perf_counter() - started
+    model.save(arguments.output)
+    outcome = {"task": task, "task_inferred": bool(reason), "seconds": seconds, "output": arguments.output}
+    return Report(
+        outcome | facts, f"{summary_text(facts)}\nFitted in {seconds:.2f} s; saved {arguments.output}"
+    )
+
+
+def _read_labels(table: Table, names: list[str]) -> np.ndarray:
+    source = open_source(table)
+    source.require(names, "the target")
+    if len(set(names)) < len(names):
+        raise ValueError("The same --target is given twice.")
+    target = from_table(pa.concat_tables(source.read(names)), "The target")
+    return target.values if target.missing is None else target.values[~target.missing]
+
+
+def _infer_task(labels: np.ndarray) -> tuple[str, str]:
+    if labels.dtype.kind not in "iuf":
+        return "classification", "labels, not numbers"
+    if np.any(labels != np.floor(labels)):
+        return "regression", "fractions"
+    n_distinct = len(np.unique(labels))
+    are_classes = n_distinct <= min(_MOST_INFERRED_CLASSES, max(2, labels.size // 2))
+    return "classification" if are_classes else "regression", f"{n_distinct:,} different whole numbers"
+
+
+def _new_model(arguments: argparse.Namespace, task: str, labels: np.ndarray) -> Any:
+    estimator = _ESTIMATORS[arguments.estimator, task]
+    given = {name: value for name, value in vars(arguments).items() if name in PARAMETERS}
+    taken = {*inspect.signature(estimator).parameters, *inspect.signature(estimator.fit).parameters}
+    for name in [*given, *["groups"] * bool(arguments.groups)]:
+        if name not in taken:
+            raise ValueError(f"{flag(name)} does not apply to {estimator.__name__}.")
+    if isinstance(given.get("class_weight"), dict) and labels.dtype.kind != "O":
+        # The keys of JSON are always text.
+        given["class_weight"] = {_value(key): weight for key, weight in given["class_weight"].items()}
+    model = estimator(**given)
+    return model.set_params(oob_score=True) if model.bootstrap and "oob_score" not in given else model
+
+
+def _fit_with_progress(model: Any, table: Table, target: Any, roles: dict[str, Any]) -> None:
+    shows_progress = sys.stderr.isatty() and model.get_params().get("verbose") == 0
+    if shows_progress:
+        model.set_params(verbose=1)
+    model.fit(table, target, **roles)
+    if shows_progress:
+        model.set_params(verbose=0)
