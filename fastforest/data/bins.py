@@ -15,7 +15,7 @@ import numpy as np
 from fastforest.engine import binning
 from fastforest.engine.forest import starts_of
 from fastforest.engine.growth import Features
-from fastforest.engine.runtime.pointers import as_input
+from fastforest.engine.guides import Guided, add_guides
 from fastforest.engine.runtime.threads import map_in_threads
 
 _RUN_CELLS = 2**25
@@ -23,7 +23,6 @@ _LEAST_RUN_ROWS = 2**17
 _SUMMARIES_PER_MERGE = 4
 _COPY_CELLS = 2**16  # a transposing copy of this size stays in the cache
 _CELLS_PER_WORKER = 2**18
-_LARGEST = np.finfo(np.float64).max
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +48,12 @@ class Bins:
     @property
     def nbytes(self) -> int:
         """The memory that the edges and their search guides take."""
-        return sum(array.nbytes for array in (self.edge_start, self.edges, *self.guides))
+        return sum(array.nbytes for array in self.guided)
 
     @cached_property
-    def guides(self) -> binning.Guides:
-        """Tables that shorten the search for a rank."""
-        cell_start = starts_of(np.minimum(2 * np.diff(self.edge_start), binning.GUIDE_CELLS))
-        numbers = (np.empty(self.n_features, kind) for kind in (np.float64, np.float64, np.int64))
-        guides = binning.Guides(cell_start, np.empty(cell_start[-1], np.uint16), *numbers)
-        job = binning.GuideJob(as_input(self.edge_start), as_input(self.edges), guides)
-        binning.build_guides(job, self.n_features)
-        return guides
+    def guided(self) -> Guided:
+        """The edges, ready for a search."""
+        return add_guides(self.edge_start, self.edges)
 
 
 def learn_bins(blocks: Iterable[Any], n_levels: np.ndarray, n_workers: int) -> tuple[Bins, Features]:
@@ -72,25 +66,20 @@ def learn_bins(blocks: Iterable[Any], n_levels: np.ndarray, n_workers: int) -> t
             break
         _add_summary(pending, _summarise(run, n_workers), n_workers)
         run.clear()
-    lowest, highest, n_bins = _bound_bins(run, n_workers)
-    in_use = np.arange(lowest.shape[1]) < n_bins[:, None]
-    return bins_between(lowest[in_use], highest[in_use], n_bins, n_levels)
+    lowest, highest, n_bins = bound_bins(run, n_workers)
+    bound_start = np.arange(len(n_bins)) * lowest.shape[1]
+    return bins_between(lowest.ravel(), highest.ravel(), bound_start, n_bins, n_levels)
 
 
 def bins_between(
-    lowest: np.ndarray, highest: np.ndarray, n_bins: np.ndarray, n_levels: np.ndarray
+    lowest: np.ndarray, highest: np.ndarray, bound_start: np.ndarray, n_bins: np.ndarray, n_levels: np.ndarray
 ) -> tuple[Bins, Features]:
-    """Return bins from the lowest and highest value of each, feature after feature."""
-    start = starts_of(n_bins)
-    lowest, highest = lowest.astype(np.float64), highest.astype(np.float64)
-    with np.errstate(invalid="ignore"):
-        centres = np.clip(np.nan_to_num(lowest / 2 + highest / 2, copy=False), -_LARGEST, _LARGEST)
-        edges = np.append(np.minimum(highest[:-1] / 2 + lowest[1:] / 2, _LARGEST), np.inf)
-        # The middle of two adjacent floats may round onto the upper one.
-        np.copyto(edges[:-1], highest[:-1], where=~((highest[:-1] <= edges[:-1]) & (edges[:-1] < lowest[1:])))
-    edges[start[1:] - 1] = np.inf
+    """Return bins from the lowest and highest value of each, which for a feature begin at `bound_start`."""
     if np.any((n_levels > 0) & (n_levels != n_bins)):
         raise ValueError("The data changed while it was being read: a column's levels differ.")
+    start = starts_of(n_bins)
+    edges, centres = np.empty(start[-1]), np.empty(start[-1])
+    binning.place_edges(binning.EdgeJob(lowest, highest, bound_start, start, edges, centres), len(n_bins))
     return Bins(start, edges), Features(start, centres, n_levels)
 
 
@@ -120,12 +109,12 @@ def _add_summary(pending: list[list[np.ndarray]], summary: np.ndarray, n_workers
 
 
 def _summarise(blocks: list[np.ndarray], n_workers: int) -> np.ndarray:
-    lowest, highest, n_bins = _bound_bins(blocks, n_workers)
+    lowest, highest, n_bins = bound_bins(blocks, n_workers)
     unused = np.arange(n_bins.max()) >= n_bins[:, None]
     return np.hstack([np.where(unused, np.nan, bound[:, : n_bins.max()]) for bound in (lowest, highest)]).T
 
 
-def _bound_bins(blocks: list[np.ndarray], n_workers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def bound_bins(blocks: list[np.ndarray], n_workers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the lowest and highest value of each bin, a row per feature, and the number of bins."""
     n_rows, n_features = sum(map(len, blocks)), blocks[0].shape[1]
     n_workers = max(1, min(n_workers, n_rows * n_features // _CELLS_PER_WORKER))

@@ -1,25 +1,36 @@
 """Turn blocks of floats into ranks, for fitting and for prediction alike."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastforest.data.bins import Bins, learn_bins
 from fastforest.data.dataset import Dataset
-from fastforest.engine import binning
+from fastforest.data.sparse import dense_blocks, learn_sparse_bins, rank_sparse
+from fastforest.engine import ranking
 from fastforest.engine.dtypes import RANK
-from fastforest.engine.growth import Features
+from fastforest.engine.growth import Features, SparseRanks
 from fastforest.engine.growth.workspace import new_ranks
 from fastforest.engine.runtime.pointers import as_input
 
 _TASK_CELLS = 2**16
+_TASK_ROWS_PER_EDGE = 1 / 4  # many edges are worth keeping in the cache for more rows
 _BLOCK_CELLS = 2**25
+_CELLS_PER_ENTRY = 16  # sparse input this full is no larger as dense ranks, and faster
 
 
 def rank_training(dataset: Dataset, weights: np.ndarray | None, n_workers: int) -> tuple[Bins, Features, Any]:
-    """Learn bins from the rows that have weight, and rank all rows."""
-    bins, features = learn_bins(_weighted_rows(dataset.blocks(), weights), dataset.schema.n_levels, n_workers)
+    """Learn bins from the rows that have weight, and rank all rows: as a matrix, or as `SparseRanks`."""
+    blocks = dataset.blocks()
+    first = next(blocks)
+    if sparse.issparse(first):
+        return _rank_sparse_training(first, weights, n_workers)
+    blocks = _weighted_rows(chain([first], blocks), weights)
+    del first
+    bins, features = learn_bins(blocks, dataset.schema.n_levels, n_workers)
     ranks, start = new_ranks(dataset.n_rows, bins.n_features), 0
     for block in _bounded(dataset.blocks()):
         _rank_into(ranks, start, block, bins, n_workers)
@@ -27,21 +38,41 @@ def rank_training(dataset: Dataset, weights: np.ndarray | None, n_workers: int) 
     return bins, features, ranks
 
 
+def _rank_sparse_training(
+    matrix: Any, weights: np.ndarray | None, n_workers: int
+) -> tuple[Bins, Features, Any]:
+    bins, features = learn_sparse_bins(matrix if weights is None else matrix[weights > 0], n_workers)
+    ranks, (n_rows, n_features) = rank_sparse(matrix, bins, n_workers), matrix.shape
+    if n_rows * n_features > _CELLS_PER_ENTRY * matrix.nnz:
+        return bins, features, ranks
+    dense = new_ranks(n_rows, n_features)
+    for rows, block in training_blocks(ranks):
+        dense[rows] = block
+    return bins, features, dense
+
+
 def rank_blocks(blocks: Iterable[Any], bins: Bins, n_workers: int) -> Iterator[np.ndarray]:
-    """Yield the ranks of blocks, as row-major matrices of bounded size."""
+    """Yield the ranks of blocks, as dense row-major matrices of bounded size."""
     for block in _bounded(blocks):
-        ranks = np.empty(block.shape, RANK)
-        _rank_into(ranks, 0, block, bins, n_workers)
-        yield ranks
+        if isinstance(block, np.ndarray):
+            ranks = np.empty(block.shape, RANK)
+            _rank_into(ranks, 0, block, bins, n_workers)
+            yield ranks
+        else:
+            yield from dense_blocks(rank_sparse(block, bins, n_workers), _block_rows(block))
+
+
+def _block_rows(matrix: Any) -> int:
+    return max(1, _BLOCK_CELLS // matrix.shape[1])
 
 
 def _bounded(blocks: Iterable[Any]) -> Iterator[Any]:
     for block in blocks:
-        step = max(1, _BLOCK_CELLS // block.shape[1])
-        if block.shape[0] <= step:
+        step = _block_rows(block)
+        if block.shape[0] <= step or not isinstance(block, np.ndarray):
             yield block
         else:
-            yield from (block[start : start + step] for start in range(0, block.shape[0], step))
+            yield from (block[start : start + step] for start in range(0, len(block), step))
 
 
 def _weighted_rows(blocks: Iterable[Any], weights: np.ndarray | None) -> Iterator[Any]:
@@ -52,40 +83,34 @@ def _weighted_rows(blocks: Iterable[Any], weights: np.ndarray | None) -> Iterato
         start += block.shape[0]
 
 
-def _flat(matrix: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
-    """Return a matrix as one run of memory, with its strides in elements."""
+def _strided(matrix: np.ndarray, first_row: int = 0) -> ranking.Strided:
     if matrix.flags.f_contiguous:
-        return as_input(matrix.ravel("F")), (1, len(matrix))
-    return as_input(matrix.ravel()), (matrix.shape[1], 1)
+        return ranking.Strided(as_input(matrix.ravel("F")[first_row:]), 1, len(matrix))
+    return ranking.Strided(as_input(matrix[first_row:].ravel()), matrix.shape[1], 1)
 
 
 def _rank_into(ranks: np.ndarray, start: int, block: np.ndarray, bins: Bins, n_workers: int) -> None:
-    (n_rows, n_features), (flat_ranks, strides) = block.shape, _flat(ranks)
+    n_rows, n_features = block.shape
     if n_features != bins.n_features or start + n_rows > len(ranks):
         raise ValueError(
             f"A block of shape {block.shape} does not fit the model's {bins.n_features} features."
         )
-    rows_per_task = max(64, _TASK_CELLS // n_features)
+    rows_per_task = max(
+        64, _TASK_CELLS // n_features, int(_TASK_ROWS_PER_EDGE * len(bins.edges) / n_features)
+    )
     n_tasks = -(-n_rows // rows_per_task)
     n_workers = min(n_workers, n_tasks)
-    job = binning.RankJob(
-        *_flat(block),
-        flat_ranks[start * strides[0] :],
-        strides,
-        n_rows,
-        n_features,
-        rows_per_task,
-        bins.edge_start,
-        bins.edges,
-        bins.guides,
-        np.empty((n_workers, binning.BLOCK_ROWS + 16)),
-        np.empty((n_workers, binning.BLOCK_ROWS + 16), np.int32),
-    )
-    binning.find_ranks(job, n_tasks, n_workers)
+    shape = n_workers, ranking.BLOCK_ROWS + 16
+    matrices, space = (_strided(block), _strided(ranks, start)), (np.empty(shape), np.empty(shape, np.int32))
+    job = ranking.RankJob(*matrices, n_rows, n_features, rows_per_task, bins.guided, *space)
+    ranking.find_ranks(job, n_tasks, n_workers)
 
 
 def training_blocks(ranks: Any) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield training ranks as `rank_blocks` would, each block with the rows that it holds."""
-    step = max(1, _BLOCK_CELLS // ranks.shape[1])
-    for start in range(0, ranks.shape[0], step):
-        yield slice(start, start + step), np.ascontiguousarray(ranks[start : start + step])
+    start = 0
+    for block in (
+        dense_blocks(ranks, _block_rows(ranks)) if isinstance(ranks, SparseRanks) else _bounded([ranks])
+    ):
+        yield slice(start, start + len(block)), np.ascontiguousarray(block)
+        start += len(block)

@@ -14,6 +14,9 @@ ROW = np.uint32
 WEIGHT = np.float32
 """A row's weight in one tree: exact for draw counts, and as wide as a SIMD lane."""
 
+LEAST_WEIGHT = 2.0**-40
+"""The lightest row, relative to the heaviest, whose products float32 still holds."""
+
 CHILD = np.int32
 """The distance from a node to its left child; negative at a leaf."""
 

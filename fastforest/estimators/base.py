@@ -114,7 +114,7 @@ class FittedTrees(FittedColumns):
         return self.forest_.nbytes + self.bins_.nbytes
 
     def _rank(self, X: Any) -> Iterator[np.ndarray]:
-        """Return the ranks of any input, in blocks of rows. A block is valid until the next is taken."""
+        """Return the ranks of any input, in blocks of rows."""
         self._check_fitted()
         blocks = self.schema_.encode(X, type(self).__name__)
         return rank_blocks(blocks, self.bins_, count_workers(self.n_jobs))

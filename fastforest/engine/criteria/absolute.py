@@ -16,6 +16,7 @@ from fastforest.engine.criteria.moments import (
     Sides,
     Step,
     Summary,
+    is_squared_error,
     rescale,
     score_step,
     slots_for,
@@ -86,9 +87,14 @@ def _slots_for_absolute(criterion: AbsoluteError, n_rows: int, n_channels: int) 
     return 64 if n_rows > 256 else 32  # each slot costs a pass over the rows
 
 
+@is_squared_error.register(AbsoluteError)
+def _needs_medians(criterion: AbsoluteError, summary: Summary) -> bool:
+    return False
+
+
 @tally.register(AbsoluteError)
 def _remember_cells(
-    criterion: AbsoluteError, position: int, cells: Pointer, n_lanes: int, channels: Pointer
+    criterion: AbsoluteError, rows: Rows, position: int, cells: Pointer, n_lanes: int, channels: Pointer
 ) -> None:
     store(criterion.cells, position * LANES, load(cells, 0) - lane_numbers() * 2)
 

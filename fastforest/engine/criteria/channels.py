@@ -8,6 +8,7 @@ scores each channel from its sums on both sides, and the scores add up.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.criteria.moments import (
     NO_GAIN,
@@ -16,9 +17,12 @@ from fastforest.engine.criteria.moments import (
     Sides,
     Step,
     Summary,
+    channels_sum_to_weight,
+    is_squared_error,
     rescale,
     score_step,
     slots_for,
+    squared_gain,
     start_scan,
     sum_moments,
     summarise,
@@ -115,11 +119,15 @@ def number_classes(labels: Labels, rows: Rows, numbers: Pointer) -> int:
 @summarise.register(Classes)
 def _summarise_classes(criterion: Classes, rows: Rows, scale: float) -> Summary:
     weight, moment, scale, _ = sum_moments(rows, scale)
-    n_present = number_classes(criterion.labels, rows, criterion.entries.channel)
-    for i in range(rows.size):
-        for output in range(criterion.n_outputs):
-            criterion.entries.amount[i * criterion.n_outputs + output] = rows.weight[i]
-    unit = _gain_unit(criterion.formula, weight, 1.0) / criterion.n_outputs
+    n_present, present = (
+        number_classes(criterion.labels, rows, criterion.entries.channel),
+        criterion.labels.present,
+    )
+    if n_present == 2 and criterion.n_outputs == 1 and _is_squares(criterion.formula):
+        # Two class numbers are a 0/1 target, stretched; so the moments serve.
+        unit = 2 * _gain_unit(criterion.formula, weight, scale * (present[1] - present[0]))
+        return Summary(weight, moment, scale, n_present > 1, int64(0), unit)
+    unit = _gain_unit(criterion.formula, weight, np.float64(1)) / criterion.n_outputs
     return Summary(weight, moment, scale, n_present > criterion.n_outputs, n_present, unit)
 
 
@@ -138,7 +146,6 @@ def _summarise_outputs(criterion: Outputs, rows: Rows, scale: float) -> Summary:
         for output in range(n_outputs):
             target = criterion.targets[rows.row[i] * n_outputs + output]
             offset = np.float32(_centred(criterion.formula, target, first[output]) * shared_scale)
-            criterion.entries.channel[i * n_outputs + output] = output
             criterion.entries.amount[i * n_outputs + output] = rows.weight[i] * offset
     unit = _gain_unit(criterion.formula, weight, shared_scale) / n_outputs
     return Summary(weight, moment, scale, is_mixed, n_outputs, unit)
@@ -146,17 +153,49 @@ def _summarise_outputs(criterion: Outputs, rows: Rows, scale: float) -> Summary:
 
 @slots_for.register(Classes, Outputs)
 def _slots_for_channels(criterion: Any, n_rows: int, n_channels: int) -> int:
-    return max(32, min(256, min(n_rows >> 1, CHANNEL_SLOTS) // n_channels))
+    return max(32, min(256, min(n_rows >> 1, CHANNEL_SLOTS) // max(2, n_channels)))
 
 
-@tally.register(Classes, Outputs)
-def _tally_channels(criterion: Any, position: int, cells: Pointer, n_lanes: int, channels: Pointer) -> None:
+@is_squared_error.register(Classes, Outputs)
+def _has_no_channels(criterion: Any, summary: Summary) -> bool:
+    return summary.n_channels == 0
+
+
+@channels_sum_to_weight.register(Classes)
+def _classes_sum_to_weight(criterion: Classes, summary: Summary) -> bool:
+    return criterion.n_outputs == 1 and summary.n_channels > 2  # monotonic trends need the moments of two
+
+
+@step
+def _add_to_channel(sums: Pointer, amount: float, cells: Pointer, n_lanes: int) -> None:
+    for lane in range(LANES):
+        if lane == n_lanes:
+            break
+        sums[int64(cells[lane]) - lane] += amount
+
+
+@tally.register(Classes)
+def _tally_classes(
+    criterion: Classes, rows: Rows, position: int, cells: Pointer, n_lanes: int, channels: Pointer
+) -> None:
+    if criterion.n_outputs == 1:
+        _add_to_channel(
+            channels + criterion.entries.channel[position] * LANES, rows.weight[position], cells, n_lanes
+        )
+        return
     for entry in range(position * criterion.n_outputs, (position + 1) * criterion.n_outputs):
-        sums, amount = channels + criterion.entries.channel[entry] * LANES, criterion.entries.amount[entry]
-        for lane in range(LANES):
-            if lane == n_lanes:
-                break
-            sums[cells[lane] - lane] += amount
+        _add_to_channel(
+            channels + criterion.entries.channel[entry] * LANES, rows.weight[position], cells, n_lanes
+        )
+
+
+@tally.register(Outputs)
+def _tally_outputs(
+    criterion: Outputs, rows: Rows, position: int, cells: Pointer, n_lanes: int, channels: Pointer
+) -> None:
+    for output in range(criterion.n_outputs):
+        amount = criterion.entries.amount[position * criterion.n_outputs + output]
+        _add_to_channel(channels + output * LANES, amount, cells, n_lanes)
 
 
 @start_scan.register(Classes, Outputs)
@@ -167,6 +206,8 @@ def _start_channel_scan(criterion: Any, n_channels: int) -> None:
 
 @score_step.register(Classes, Outputs)
 def _score_channels(criterion: Any, rows: Rows, sides: Sides, moved: Step) -> Lanes:
+    if moved.n_channels == 0:
+        return squared_gain(sides)
     score, lowest = spread(ZERO), spread(np.float32(1))
     for at in range(0, moved.n_channels * LANES, LANES):
         left, right = (
@@ -177,6 +218,11 @@ def _score_channels(criterion: Any, rows: Rows, sides: Sides, moved: Step) -> La
         score += _channel_score(criterion.formula, sides, left, right)
         lowest = minimum(lowest, minimum(left, right))
     return _total_score(criterion.formula, sides, score, lowest)
+
+
+@variant
+def _is_squares(formula: Any) -> bool:
+    return True
 
 
 @variant
@@ -198,6 +244,11 @@ def _channel_score(formula: Any, sides: Sides, left: Lanes, right: Lanes) -> Lan
 @variant
 def _total_score(formula: Any, sides: Sides, score: Lanes, lowest_sum: Lanes) -> Lanes:
     return score
+
+
+@_is_squares.register(Logs)
+def _is_logs(formula: Logs) -> bool:
+    return False
 
 
 @_centred.register(Logs)

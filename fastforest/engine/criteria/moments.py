@@ -114,8 +114,20 @@ def slots_for(criterion: Any, n_rows: int, n_channels: int) -> int:
 
 
 @variant
-def tally(criterion: Any, position: int, cells: Pointer, n_lanes: int, channels: Pointer) -> None:
-    """Add the node's row at `position` to the channels of the cells that `cells` locates, a lane each."""
+def is_squared_error(criterion: Any, summary: Summary) -> bool:
+    """Tell whether weights and moments alone score the cuts of a node."""
+    return True
+
+
+@variant
+def channels_sum_to_weight(criterion: Any, summary: Summary) -> bool:
+    """Tell whether a node needs no moments, and can get its weights by adding up channels."""
+    return False
+
+
+@variant
+def tally(criterion: Any, rows: Rows, position: int, cells: Pointer, n_lanes: int, channels: Pointer) -> None:
+    """Add the row at `position` to the channels of the cells that `cells` locates, a lane each."""
 
 
 @variant

@@ -1,20 +1,23 @@
 """Grow a forest in batches of trees, so that Python sees progress and Ctrl-C between them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from fastforest.engine.criteria import Target
-from fastforest.engine.forest import Forest, join_forests
+from fastforest.engine.forest import Forest
 from fastforest.engine.growth.drafts import Draft, new_drafts
-from fastforest.engine.growth.finishing import finish
 from fastforest.engine.growth.grower import Batch, GrowthJob, grow_trees
 from fastforest.engine.growth.levels import order_levels
+from fastforest.engine.growth.packing import Packer
 from fastforest.engine.growth.sampling import FEATURE_STREAM, LEVEL_STREAM, NODE_STREAM, Sampler
 from fastforest.engine.growth.settings import Features, Settings
+from fastforest.engine.growth.sparse import SparseRanks
+from fastforest.engine.growth.tile import Orders
 from fastforest.engine.growth.workspace import new_workspace, rules_for
+from fastforest.engine.guides import add_guides
 from fastforest.engine.runtime.pointers import as_input
 from fastforest.engine.runtime.randomness import derive_seeds
 
@@ -35,7 +38,7 @@ class ForestBuilder:
 
     Parameters
     ----------
-    ranks : uint16 array of shape (n_rows, n_features)
+    ranks : uint16 array of shape (n_rows, n_features), or SparseRanks
     features : Features
     target : Target
     settings : Settings
@@ -46,7 +49,7 @@ class ForestBuilder:
 
     def __init__(
         self,
-        ranks: np.ndarray,
+        ranks: np.ndarray | SparseRanks,
         features: Features,
         target: Target,
         settings: Settings,
@@ -55,6 +58,7 @@ class ForestBuilder:
     ) -> None:
         self._features = Features(*map(as_input, features, (np.int64, np.float64, np.int64)))
         self._target, self._sampler, self._n_workers = target, sampler, n_workers
+        self._centres = add_guides(self._features.centre_start, self._features.centres, n_workers)
         self._rules = rules_for(settings, sampler.max_rows)
         self._workspace = new_workspace(
             ranks, self._features, target, settings, sampler.max_rows, sampler.has_whole_weights, n_workers
@@ -62,43 +66,37 @@ class ForestBuilder:
 
     def grow(self, tree_seeds: np.ndarray, report: Callable[[int], object] = int) -> Grown:
         """Grow a tree for each seed, calling `report` with the size of each finished batch."""
-        forests, gains = [], []
-        for grown in self.batches(tree_seeds):
-            forests.append(grown.forest)
-            gains.append(grown.gains)
-            report(len(grown.gains))
-        del grown
-        return Grown(join_forests(forests, self._n_workers), np.concatenate(gains))
-
-    def batches(self, tree_seeds: np.ndarray) -> Iterator[Grown]:
-        """Yield the trees of consecutive seeds, about half a second's worth at a time."""
-        target, max_rows, max_leaves = self._target, self._sampler.max_rows, self._rules.max_nodes // 2 + 1
+        target, max_rows, n_workers = self._target, self._sampler.max_rows, self._n_workers
+        max_leaves = self._rules.max_nodes // 2 + 1
         max_values = min(max_leaves * target.n_values, max_rows * target.n_outputs)
         tree_bytes = (
-            4 * self._sampler.n_rows + 58 * max_leaves + 12 * max_values + 16 * len(self._features.n_levels)
+            4 * self._sampler.n_rows + 58 * max_leaves + 12 * max_values + 4 * len(self._features.n_levels)
         )
-        most = min(len(tree_seeds), self._n_workers * max(1, _BATCH_BYTES // (tree_bytes * self._n_workers)))
+        most = min(len(tree_seeds), n_workers * max(1, _BATCH_BYTES // (tree_bytes * n_workers)))
         drafts = new_drafts(most, max_leaves, max_values)
+        packer = Packer(len(tree_seeds), self._centres, target, n_workers)
         per_worker = _FIRST_BATCH_CELLS / (max_rows * self._workspace.deck.max_features * target.n_outputs)
         while len(tree_seeds):
-            size, started = min(most, max(1, int(per_worker)) * self._n_workers), time.perf_counter()
+            size, started = min(most, max(1, int(per_worker)) * n_workers), time.perf_counter()
             seeds, tree_seeds = tree_seeds[:size], tree_seeds[size:]
-            grown = self._grow_batch(seeds, drafts)
-            per_worker = size / self._n_workers * _BATCH_SECONDS / (time.perf_counter() - started + 1e-6)
-            yield grown
+            packer.add(drafts, self._grow_batch(seeds, drafts))
+            per_worker = size / n_workers * _BATCH_SECONDS / (time.perf_counter() - started + 1e-6)
+            report(len(seeds))
+        return Grown(packer.forest(self._sampler.weight_unit), packer.gains)
 
-    def _grow_batch(self, seeds: np.ndarray, drafts: Draft) -> Grown:
-        features, target, n_workers = self._features, self._target, self._n_workers
-        weights = self._sampler.weights(seeds, n_workers)
-        level_seeds = derive_seeds(seeds, LEVEL_STREAM)
+    def _grow_batch(self, seeds: np.ndarray, drafts: Draft) -> Orders:
+        workspace, target, n_workers = self._workspace, self._target, self._n_workers
+        weights, level_seeds = self._sampler.weights(seeds, n_workers), derive_seeds(seeds, LEVEL_STREAM)
         orders = order_levels(
-            self._workspace.matrix, features.n_levels, target, weights, level_seeds, n_workers
+            workspace.matrix, self._features.n_levels, target, weights, level_seeds, n_workers
         )
-        batch = Batch(weights, self._features_of(seeds), orders, drafts)
-        node_seeds = derive_seeds(seeds, NODE_STREAM)
-        job = GrowthJob(self._rules, self._workspace, batch, node_seeds, target.first, weights.shape[1])
+        batch, node_seeds = (
+            Batch(weights, self._features_of(seeds), orders, drafts),
+            derive_seeds(seeds, NODE_STREAM),
+        )
+        job = GrowthJob(self._rules, workspace, batch, node_seeds, target.first, weights.shape[1])
         grow_trees(job, len(seeds), n_workers)
-        return Grown(*finish(drafts, features, orders, target, self._sampler.weight_unit, n_workers))
+        return orders
 
     def _features_of(self, seeds: np.ndarray) -> np.ndarray:
         """Return the features that each tree may use."""

@@ -1,8 +1,7 @@
 """Choose how to search a tile: exactly in tiny nodes, by histogram in others, or at random.
 
 Tiny nodes and random cuts reuse the histogram by first rewriting ranks as *keys*: a row's place
-within the node, or its side of the cut. Most nodes of a full tree are tiny, so the commonest
-criterion skips the histogram there and compares all pairs of rows.
+within the node, or its side of the cut. The commonest tiny nodes take the shortcut in `pairs`.
 """
 
 from typing import Any, NamedTuple
@@ -10,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from fastforest.engine.criteria.moments import NO_GAIN, ZERO, Sides, SquaredError, squared_gain
+from fastforest.engine.criteria.moments import (
+    is_squared_error,
+)
 from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.engine.growth.constraints import is_allowed
 from fastforest.engine.growth.histogram import Cuts, Histogram, Search, add_rows, best_cuts, divide_span
+from fastforest.engine.growth.pairs import MAX_WEIGHT, count_below, search_pairs
 from fastforest.engine.growth.tile import Candidates, Span, ranks_at, span_of
 from fastforest.engine.ordering import last_at_most
 from fastforest.engine.runtime.compiling import step, variant
@@ -62,50 +63,11 @@ def _search_histogram(search: Search, tile: Pointer, span: Span, histogram: Hist
     return best_cuts(search, slots, histogram)
 
 
-@variant
-def _takes_pairs(criterion: Any) -> bool:
-    return False
-
-
-@_takes_pairs.register(SquaredError)
-def _squared_error_takes_pairs(criterion: SquaredError) -> bool:
-    return True
-
-
-@step
-def _search_pairs(search: Search, tile: Pointer) -> Cuts:
-    """Try each row's rank as the cut: quadratic, but exact and free of branches."""
-    rows, summary = search.rows, search.summary
-    best, best_rank, left_rows = spread(NO_GAIN), spread(np.int32(0)), spread(ZERO)
-    for i in range(rows.size):
-        cut, weight, moment = ranks_at(tile, i), spread(ZERO), spread(ZERO)
-        for j in range(rows.size):
-            goes_right = ranks_at(tile, j) > cut
-            weight += where(goes_right, ZERO, spread(rows.weight[j]))
-            moment += where(goes_right, ZERO, spread(rows.moment[j]))
-        if search.limits.min_rows > 1:
-            left_rows = convert(_count_below(tile, rows.size, cut + 1), np.float32)
-        sides = Sides(weight, moment, summary.weight - weight, summary.moment - moment)
-        allowed = is_allowed(search.limits, sides, left_rows, rows.size - left_rows)
-        score = where(allowed, squared_gain(sides), NO_GAIN)
-        better = (score > best) | ((score == best) & (cut < best_rank))  # as a scan breaks ties
-        best, best_rank = maximum(score, best), where(better, cut, best_rank)
-    return Cuts(best, best_rank, spread(np.int32(0)))
-
-
-@step
-def _count_below(tile: Pointer, size: int, limit: Lanes) -> Lanes:
-    count = spread(np.int32(0))
-    for j in range(size):
-        count -= convert(ranks_at(tile, j) < limit, np.int32)
-    return count
-
-
 @step
 def _write_places(tile: Pointer, size: int, keys: Pointer) -> Span:
     for i in range(size):
         ranks = ranks_at(tile, i)
-        store(keys, i * LANES, convert(where(ranks == MISSING, ranks, _count_below(tile, size, ranks)), RANK))
+        store(keys, i * LANES, convert(where(ranks == MISSING, ranks, count_below(tile, size, ranks)), RANK))
     return span_of(keys, size)
 
 
@@ -125,8 +87,9 @@ def find_cuts(
     size, keys = search.rows.size, tile
     if size <= EXACT_ROWS:
         has_missing = mask_bits((span.top == MISSING) & (lane_numbers() < search.n_lanes))
-        if _takes_pairs(search.criterion) and cutter.has_whole_weights and not has_missing:
-            return _search_pairs(search, tile)
+        can_pack = cutter.has_whole_weights and search.summary.weight <= MAX_WEIGHT
+        if is_squared_error(search.criterion, search.summary) and can_pack and not has_missing:
+            return search_pairs(search, tile, cutter.histogram.places)
         keys, span = cutter.keys, _write_places(tile, size, cutter.keys)
     cuts = _search_histogram(search, keys, span, cutter.histogram)
     if size <= EXACT_ROWS:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastforest.engine.criteria.leaves import write_values
 from fastforest.engine.criteria.moments import Rows
-from fastforest.engine.dtypes import CHILD, RANK, ROW, WEIGHT
+from fastforest.engine.dtypes import CHILD, MISSING, RANK, ROW, WEIGHT
 from fastforest.engine.growth.constraints import clip_leaf
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer
@@ -15,7 +15,7 @@ N_NODES, N_LEAVES, N_VALUES = range(3)
 
 
 class Draft(NamedTuple):
-    """Fields of the node table, except that a threshold is still a gap between `below` and `above`."""
+    """Fields of the node table. A threshold is still a gap, and a leaf's `gain` is its weight."""
 
     sizes: Pointer
     child: Pointer
@@ -54,4 +54,5 @@ def add_leaf(draft: Draft, node: int, rows: Rows, kind: Any, monotonic: Any) -> 
     clip_leaf(monotonic, node, values)
     draft.child[node], draft.leaf_rows[leaf], draft.leaf_weight[leaf] = ~leaf, rows.size, weight
     draft.leaf_impurity[leaf], draft.leaf_entries[leaf] = impurity, n_values
+    draft.feature_code[node], draft.below[node], draft.gain[node] = 0, MISSING, weight
     draft.sizes[N_LEAVES], draft.sizes[N_VALUES] = leaf + 1, first_value + n_values

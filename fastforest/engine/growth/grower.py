@@ -12,21 +12,20 @@ import numpy as np
 from numba import float32, int64
 
 from fastforest.engine.criteria.moments import summarise
+from fastforest.engine.dtypes import LEAST_WEIGHT
 from fastforest.engine.growth.candidates import Deck
 from fastforest.engine.growth.constraints import bound_children
 from fastforest.engine.growth.cutters import gap_at
 from fastforest.engine.growth.drafts import N_LEAVES, N_NODES, N_VALUES, Draft, add_leaf
 from fastforest.engine.growth.frontier import Bag, Node, postpone, read_node, rows_in, take_best, write_node
 from fastforest.engine.growth.pruning import keep_rows, prune
+from fastforest.engine.growth.sparse import Sparse
 from fastforest.engine.growth.splitter import Splitter, find_split, partition
-from fastforest.engine.growth.tile import Orders
+from fastforest.engine.growth.tile import Dense, Orders, whole_lane
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.randomness import derive
 from fastforest.engine.runtime.threads import Kernel
-
-LEAST_WEIGHT = 2.0**-40
-"""The lightest row, relative to the heaviest, whose products float32 still holds."""
 
 
 class Rules(NamedTuple):
@@ -43,7 +42,7 @@ class Rules(NamedTuple):
 class Workspace(NamedTuple):
     """Each worker's scratch space. An option that is not in use is None."""
 
-    matrix: Any
+    matrix: Dense | Sparse
     criterion: Any
     leaf_kind: Any
     cutter: Any
@@ -110,8 +109,9 @@ def _divide(
     gain = split.score * summary.gain_unit
     if split.score < 0 or gain < min_gain:
         return 0, summary.scale
+    lane_at = whole_lane(splitter.matrix, rows, split.feature, splitter.tiles, split.lane_at)
     moved = rows_in(bag, node.depth + 1, node.start, node.size)
-    n_left, below, above = partition(rows, splitter.tiles + split.lane_at, split, moved)
+    n_left, below, above = partition(rows, splitter.tiles, lane_at, split, moved)
     at = node.number
     draft.below[at], draft.above[at] = gap_at(splitter.cutter, split.rank + split.missing_left, below, above)
     draft.feature_code[at] = 2 * split.feature + split.missing_left

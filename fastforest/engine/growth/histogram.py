@@ -22,6 +22,8 @@ from fastforest.engine.criteria.moments import (
     Sides,
     Step,
     Summary,
+    channels_sum_to_weight,
+    is_squared_error,
     score_step,
     slots_for,
     start_scan,
@@ -47,6 +49,7 @@ from fastforest.engine.runtime.lanes import (
     store,
     unzip,
     where,
+    with_zeros,
     zero_pairs,
 )
 from fastforest.engine.runtime.pointers import Pointer
@@ -120,17 +123,55 @@ def locate(slots: Slots, ranks: Lanes) -> Lanes:
 
 
 @step
-def add_row(search: Search, slots: Slots, position: int, places: Pointer, cells: Pointer) -> None:
-    """Add the node's row at `position` to the cells that `places` locates, a lane each."""
-    weight, moment = search.rows.weight[position], search.rows.moment[position]
-    for lane in range(LANES):
-        if lane == search.n_lanes:
-            break
-        add_pair(cells, places[lane], weight, moment)
+def _add_pairs(rows: Rows, first: int, count: int, places: Pointer, n_lanes: int, cells: Pointer) -> None:
+    weight, moment, whole = rows.weight + first, rows.moment + first, count & ~3
+    for i in range(0, whole, 4):  # four rows share the loop over lanes
+        pairs = (
+            (weight[i], moment[i]),
+            (weight[i + 1], moment[i + 1]),
+            (weight[i + 2], moment[i + 2]),
+            (weight[i + 3], moment[i + 3]),
+        )
+        for lane in range(LANES):
+            if lane == n_lanes:
+                break
+            for k in range(4):
+                add_pair(cells, places[(i + k) * LANES + lane], pairs[k][0], pairs[k][1])
+    for i in range(whole, count):
+        for lane in range(n_lanes):
+            add_pair(cells, places[i * LANES + lane], weight[i], moment[i])
+
+
+@step
+def _add_block(search: Search, slots: Slots, first: int, count: int, places: Pointer, cells: Pointer) -> None:
+    """Add `count` rows, from position `first` on, to the cells that `places` locates."""
+    if not channels_sum_to_weight(search.criterion, search.summary):
+        _add_pairs(search.rows, first, count, places, search.n_lanes, cells)
     if slots.channels_at > STRIP:
-        for lane in range(search.n_lanes):
-            cells[places[lane] + STRIP - lane] += _ONE
-    tally(search.criterion, position, places, search.n_lanes, cells + slots.channels_at)
+        for i in range(count):
+            for lane in range(LANES):
+                if lane == search.n_lanes:
+                    break
+                cells[places[i * LANES + lane] + STRIP - lane] += _ONE
+    if not is_squared_error(search.criterion, search.summary):
+        for i in range(count):
+            tally(
+                search.criterion,
+                search.rows,
+                first + i,
+                places + i * LANES,
+                search.n_lanes,
+                cells + slots.channels_at,
+            )
+
+
+@step
+def _weigh_cells(cells: Pointer, size: int, slots: Slots, n_channels: int) -> None:
+    for at in range(slots.cell_size, size, slots.cell_size):
+        weight = spread(ZERO)
+        for channel in range(n_channels):
+            weight += load(cells, at + slots.channels_at + channel * LANES)
+        store(cells, at, with_zeros(weight))
 
 
 @step
@@ -159,12 +200,13 @@ def add_rows(search: Search, slots: Slots, tile: Pointer, histogram: Histogram) 
         count = min(BLOCK_ROWS, n_rows - first)
         for i in range(count):
             store(histogram.places, i * LANES, locate(slots, ranks_at(tile, first + i)))
-        for i in range(count):
-            add_row(search, slots, first + i, histogram.places + i * LANES, histogram.cells + slots.cell_size)
+        _add_block(search, slots, first, count, histogram.places, histogram.cells + slots.cell_size)
         if (first + count) % _ROWS_PER_SUM == 0 and n_rows > _ROWS_PER_SUM:
             move_strips(histogram.cells, histogram.tails, size)
     if n_rows > _ROWS_PER_SUM:
         move_strips(histogram.tails, histogram.cells, size)
+    if channels_sum_to_weight(search.criterion, search.summary):
+        _weigh_cells(histogram.cells, size, slots, search.summary.n_channels)
 
 
 @step

@@ -6,7 +6,7 @@ left. Well-known levels are thus ordered by their means and rare ones at random,
 only identifies rows learns no order that would leak the target. Out-of-bag rows play no part.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
@@ -51,7 +51,10 @@ def _sum_levels(job: _Job, sums: _Sums, weights: Pointer, feature: int, seed: in
         sums.weight[level] = sums.square_weight[level] = sums.moment[level] = 0.0
     # Many classes have no one order, so each tree sets a random half of them against the rest.
     sides, squares, codes = derive(seed, -1), 0.0, job.matrix.ranks + feature * job.matrix.feature_stride
-    centre = job.targets[0]
+    first_in_bag = 0
+    while weights[first_in_bag] == 0:
+        first_in_bag += 1
+    centre = job.targets[first_in_bag]
     for row in range(job.n_rows):
         level, weight, target = codes[row * job.matrix.row_stride], np.float64(weights[row]), job.targets[row]
         target = np.float64(derive(sides, int64(target)) & 255) if job.n_classes > 2 else target - centre
@@ -100,7 +103,7 @@ def _order_levels(job: _Job, task: int, worker: int) -> None:
 
 
 def order_levels(
-    matrix: Dense,
+    matrix: Any,
     n_levels: np.ndarray,
     target: Target,
     weights: np.ndarray,

@@ -73,9 +73,6 @@ def _prune_draft(
             continue
         if pruning.profit[old] > 0:
             draft.child[new] = pruning.number[old + draft.child[old]] - new
-            draft.feature_code[new], draft.gain[new] = draft.feature_code[old], draft.gain[old]
-            draft.below[new], draft.above[new] = draft.below[old], draft.above[old]
-            draft.saw_missing[new] = draft.saw_missing[old]
         else:
             add_leaf(
                 draft,
@@ -85,4 +82,7 @@ def _prune_draft(
                 monotonic,
             )
             draft.child[new] = draft.child[old]
+        draft.feature_code[new], draft.gain[new] = draft.feature_code[old], draft.gain[old]
+        draft.below[new], draft.above[new] = draft.below[old], draft.above[old]
+        draft.saw_missing[new] = draft.saw_missing[old]
     draft.sizes[N_NODES] = 2 * draft.sizes[N_LEAVES] - 1

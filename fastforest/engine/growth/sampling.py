@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.engine.dtypes import WEIGHT
+from fastforest.engine.dtypes import LEAST_WEIGHT, WEIGHT
 from fastforest.engine.forest import starts_of
-from fastforest.engine.growth.grower import LEAST_WEIGHT
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer
 from fastforest.engine.runtime.randomness import below, derive, derive_seeds, uniform

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from numba import int64
+from numba import float32, int64
 
 from fastforest.engine.criteria.moments import NO_GAIN, Rows, Summary
 from fastforest.engine.dtypes import MISSING, RANK
@@ -10,9 +10,27 @@ from fastforest.engine.growth.candidates import Deck, deal, note_constants, put_
 from fastforest.engine.growth.constraints import Limits, trend_in
 from fastforest.engine.growth.cutters import find_cuts
 from fastforest.engine.growth.histogram import Cuts, Search
-from fastforest.engine.growth.tile import Candidates, Orders, Span, fill_tile, reorder_levels
+from fastforest.engine.growth.tile import (
+    Candidates,
+    Orders,
+    Span,
+    enter_node,
+    fill_tile,
+    reorder_levels,
+    summary_in_tile,
+)
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, lane, lane_numbers, largest, where
+from fastforest.engine.runtime.lanes import (
+    LANES,
+    lane,
+    lane_numbers,
+    largest,
+    load,
+    maximum,
+    minimum,
+    spread,
+    where,
+)
 from fastforest.engine.runtime.pointers import Pointer, pick
 from fastforest.engine.runtime.randomness import derive
 
@@ -70,39 +88,53 @@ def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: int, star
     """Search ``max_features`` candidates, and more until one can split. A negative score means none."""
     deck, stop, salt, n_drawn = splitter.deck, start + rows.size, derive(seed, _TIE_STREAM), int64(0)
     best = Split(NO_GAIN, n_drawn, n_drawn, splitter.tile_size, n_drawn, n_drawn, n_drawn > 0)
+    enter_node(splitter.matrix, rows)
     while n_drawn < (deck.size if best.score < 0 else deck.max_features):
         candidates, n_drawn = deal(deck, n_drawn, seed, start, stop)
         if not candidates.size:
             continue
         tile_at = splitter.tile_size if best.lane_at < splitter.tile_size else 0
         tile = splitter.tiles + tile_at
-        span = fill_tile(splitter.matrix, rows, candidates, tile)
+        in_tile, span = fill_tile(splitter.matrix, rows, candidates, tile)
         if note_constants(deck, candidates, span, start, stop):
-            span = reorder_levels(splitter.orders, candidates, tile, rows.size, span)
-            trend = trend_in(splitter.monotonic, node, candidates.features, rows.target[0], summary.scale)
+            span = reorder_levels(splitter.orders, candidates, tile, in_tile.size, span)
+            own, factor = summary_in_tile(splitter.matrix, splitter.criterion, in_tile, summary)
+            trend = trend_in(splitter.monotonic, node, candidates.features, in_tile.target[0], own.scale)
             limits = Limits(splitter.min_rows, splitter.min_weight, trend)
-            search = Search(splitter.criterion, rows, summary, limits, candidates.size)
+            search = Search(splitter.criterion, in_tile, own, limits, candidates.size)
             cuts = find_cuts(splitter.cutter, search, candidates, tile, span, seed)
+            cuts = Cuts(
+                where(cuts.score > 0, cuts.score * float32(factor), cuts.score), cuts.rank, cuts.missing_left
+            )
             best = _better(best, cuts, candidates, span, tile_at, salt)
     put_back(deck, n_drawn)
     return best
 
 
 @step
-def partition(rows: Rows, ranks: Pointer, split: Split, target: Rows) -> tuple[int, int, int]:
+def _gap_around(tile: Pointer, size: int, k: int, split: Split) -> tuple[int, int]:
+    # Distances from the cut wrap around, so the largest is just left of it and the least just right.
+    least, greatest = spread(RANK(MISSING)), spread(RANK(0))
+    for i in range(size):
+        distance = load(tile, i * LANES) - (split.rank + 1)
+        least, greatest = minimum(least, distance), maximum(greatest, distance)
+    past_cut = split.rank + split.missing_left + 1
+    return (lane(greatest, k) + past_cut) & MISSING, lane(least, k) + past_cut
+
+
+@step
+def partition(rows: Rows, tiles: Pointer, lane_at: int, split: Split, target: Rows) -> tuple[int, int, int]:
     """Move left rows to the front of `target` and right rows to its back, without a branch.
 
     Both sides stay in ascending or descending order, so reads of the matrix keep one direction.
     Returns the left size and the ranks on either side of the cut, plus one where missing goes left.
     """
-    front, back, cut = 0, rows.size - 1, split.rank + split.missing_left
-    # Distances from the cut wrap around, so the largest is just left of it and the least just right.
-    least, largest_distance = MISSING, 0
+    ranks, cut, front = tiles + lane_at, RANK(split.rank + split.missing_left), int64(0)
     for i in range(rows.size):
-        rank = int64(RANK(ranks[i * LANES] + split.missing_left))
-        goes_left, distance = rank <= cut, (rank - cut - 1) & MISSING
-        to = pick(goes_left, front, back)
+        goes_left = RANK(ranks[i * LANES] + split.missing_left) <= cut
+        to = front + pick(goes_left, 0, rows.size - 1 - i)
         target.row[to], target.weight[to], target.target[to] = rows.row[i], rows.weight[i], rows.target[i]
-        front, back = front + goes_left, back - 1 + goes_left
-        least, largest_distance = min(least, distance), max(largest_distance, distance)
-    return front, (largest_distance + cut + 1) & MISSING, least + cut + 1
+        front += goes_left
+    k = lane_at & (LANES - 1)
+    below, above = _gap_around(tiles + (lane_at - k), rows.size, k, split)
+    return front, below, above

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.engine.criteria.moments import Rows
+from fastforest.engine.criteria.moments import Rows, Summary
 from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.lanes import (
@@ -25,7 +25,7 @@ from fastforest.engine.runtime.lanes import (
 )
 from fastforest.engine.runtime.pointers import Pointer, prefetch
 
-PREFETCH_ROWS = 24
+PREFETCH_ROWS = 48
 _CACHED_ROWS = 256  # a node this small was read a moment ago, as part of its parent
 
 
@@ -96,8 +96,8 @@ def span_of(tile: Pointer, size: int) -> Span:
 
 
 @variant
-def fill_tile(matrix: Any, rows: Rows, candidates: Candidates, tile: Pointer) -> Span:
-    """Copy the candidates' ranks to a tile, and measure it."""
+def fill_tile(matrix: Any, rows: Rows, candidates: Candidates, tile: Pointer) -> tuple[Rows, Span]:
+    """Copy the candidates' ranks to a tile; return the rows that it stands for, and its span."""
     offsets = convert(candidates.features, np.int64) * matrix.feature_stride
     first, extremes = lane(offsets, 0), _no_extremes()
     prefetches = rows.size > _CACHED_ROWS and matrix.feature_stride == 1
@@ -111,7 +111,24 @@ def fill_tile(matrix: Any, rows: Rows, candidates: Candidates, tile: Pointer) ->
         ranks = load(row, first) if candidates.are_consecutive else gather(row, offsets)
         store(tile, i * LANES, ranks)
         extremes = _widen(extremes, ranks)
-    return _as_span(extremes)
+    return rows, _as_span(extremes)
+
+
+@variant
+def enter_node(matrix: Any, rows: Rows) -> None:
+    """Prepare to fill tiles for a node."""
+
+
+@variant
+def summary_in_tile(matrix: Any, criterion: Any, rows: Rows, summary: Summary) -> tuple[Summary, float]:
+    """Return the summary of a tile's rows, and what turns their scores into the node's."""
+    return summary, 1.0
+
+
+@variant
+def whole_lane(matrix: Any, rows: Rows, feature: int, tiles: Pointer, lane_at: int) -> int:
+    """Return where in `tiles` a lane holds a feature's rank for each row of the node."""
+    return lane_at
 
 
 @step

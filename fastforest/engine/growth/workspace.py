@@ -16,6 +16,7 @@ from fastforest.engine.growth.grower import Rules, Workspace
 from fastforest.engine.growth.histogram import BLOCK_ROWS, STRIP, Histogram
 from fastforest.engine.growth.pruning import Pruning
 from fastforest.engine.growth.settings import Features, Settings
+from fastforest.engine.growth.sparse import SparseRanks, new_sparse
 from fastforest.engine.growth.tile import PREFETCH_ROWS, Dense
 from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import as_input, scratch
@@ -91,7 +92,7 @@ def _new_monotonic(directions: np.ndarray | None, max_nodes: int, space: Any) ->
 
 
 def new_workspace(
-    ranks: np.ndarray,
+    ranks: np.ndarray | SparseRanks,
     features: Features,
     target: Target,
     settings: Settings,
@@ -100,7 +101,14 @@ def new_workspace(
     n_workers: int,
 ) -> Workspace:
     """Return scratch space for workers that grow trees of up to `max_rows` distinct rows."""
-    space, matrix, rules = partial(scratch, n_workers), as_matrix(ranks), rules_for(settings, max_rows)
+    space, rules = partial(scratch, n_workers), rules_for(settings, max_rows)
+    matrix: Any
+    if isinstance(ranks, SparseRanks):
+        can_merge = target.n_outputs == 1 and settings.criterion not in ("absolute_error", "poisson")
+        n_groups = can_merge * max(1, sum(target.n_classes))
+        matrix = new_sparse(ranks, n_groups, rules.min_rows, max_rows, n_workers)
+    else:
+        matrix = as_matrix(ranks)
     criterion, leaf_kind, n_channels = new_criterion(settings.criterion, target, n_workers, max_rows)
     half = max_rows + PREFETCH_ROWS + LANES  # vector loads and prefetches look past a node's end
     bag = Bag(

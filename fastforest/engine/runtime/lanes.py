@@ -263,6 +263,17 @@ def unzip(_: Any, pairs: Any) -> Any:
 
 
 @intrinsic
+def with_zeros(_: Any, firsts: Any) -> Any:
+    """Pair each lane with a zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = _indices(k // 2 + k % 2 * LANES for k in range(2 * LANES))
+        return builder.shuffle_vector(args[0], args[0].type(None), order)
+
+    return LanesType(firsts.dtype, 2 * LANES)(firsts), emit
+
+
+@intrinsic
 def zero_pairs(_: Any) -> Any:
     """Return a float32 pair of zeros for each lane."""
     return LanesType(types.float32, 2 * LANES)(), lambda *_: ir.VectorType(ir.FloatType(), 2 * LANES)(None)
