@@ -17,7 +17,6 @@ from fastforest.engine.growth.workspace import new_ranks
 from fastforest.engine.runtime.pointers import as_input
 
 _TASK_CELLS = 2**16
-_TASK_ROWS_PER_EDGE = 1 / 4  # many edges are worth keeping in the cache for more rows
 _BLOCK_CELLS = 2**25
 _CELLS_PER_ENTRY = 16  # sparse input this full is no larger as dense ranks, and faster
 
@@ -95,12 +94,12 @@ def _rank_into(ranks: np.ndarray, start: int, block: np.ndarray, bins: Bins, n_w
         raise ValueError(
             f"A block of shape {block.shape} does not fit the model's {bins.n_features} features."
         )
-    rows_per_task = max(
-        64, _TASK_CELLS // n_features, int(_TASK_ROWS_PER_EDGE * len(bins.edges) / n_features)
-    )
+    # Many edges are worth keeping in the cache for as many rows.
+    most_rows = max(64, max(_TASK_CELLS, len(bins.edges)) // n_features)
+    n_workers = min(n_workers, 1 + block.size // _TASK_CELLS)
+    rows_per_task = -(-n_rows // (n_workers * -(-n_rows // (most_rows * n_workers))))
     n_tasks = -(-n_rows // rows_per_task)
-    n_workers = min(n_workers, n_tasks)
-    shape = n_workers, ranking.BLOCK_ROWS + 16
+    shape = n_workers, ranking.BLOCK_ROWS + 1024  # the gap keeps workers off each other's pages
     matrices, space = (_strided(block), _strided(ranks, start)), (np.empty(shape), np.empty(shape, np.int32))
     job = ranking.RankJob(*matrices, n_rows, n_features, rows_per_task, bins.guided, *space)
     ranking.find_ranks(job, n_tasks, n_workers)

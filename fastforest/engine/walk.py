@@ -21,7 +21,7 @@ from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, rows
 from fastforest.engine.runtime.threads import Kernel
 
 WALKERS = 256
-_STEPS_BETWEEN_SWEEPS = 4
+_STEPS_BETWEEN_SWEEPS = 5
 _TOP_STEPS = 12
 _BUCKETS = 2048
 _SORTED_NODES = 2**17  # a smaller tree stays in the cache
@@ -42,6 +42,8 @@ class Walkers(NamedTuple):
     end: Pointer
     moving: Pointer
     moving_ranks_at: Pointer
+    first_steps: Pointer
+    """How long a sweep for arrivals can wait, to judge by the last walkers."""
     node: Pointer
 
 
@@ -81,8 +83,11 @@ def _set_off(walkers: Walkers, count: int) -> None:
 def walk_to_leaves(routes: Routes, ranks: Pointer, walkers: Walkers, count: int) -> None:
     """Take `count` walkers, whose `node`, `tree` and `ranks_at` are set, to their leaves in `end`."""
     _set_off(walkers, count)
+    n_started, n_steps = count, max(1, walkers.first_steps[0])
+    n_taken, n_without_sweep = 0, n_steps - 1
     while count:
-        _advance(routes, ranks, walkers, count, _STEPS_BETWEEN_SWEEPS)
+        _advance(routes, ranks, walkers, count, n_steps)
+        n_taken, n_steps = n_taken + n_steps, _STEPS_BETWEEN_SWEEPS
         kept = 0
         for i in range(count):
             node, walker, ranks_at = walkers.node[i], walkers.moving[i], walkers.moving_ranks_at[i]
@@ -90,6 +95,9 @@ def walk_to_leaves(routes: Routes, ranks: Pointer, walkers: Walkers, count: int)
             walkers.moving[kept], walkers.moving_ranks_at[kept] = walker, ranks_at
             kept += routes.child[node] >= 0
         count = kept
+        if 3 * count > 2 * n_started:
+            n_without_sweep = n_taken + 1
+    walkers.first_steps[0] = n_without_sweep
 
 
 class Values(NamedTuple):
@@ -273,7 +281,9 @@ def _run(
             first + count,
             rows_per_task,
         )
-        job = _Job._make([*shared, *extent, in_bag, in_bag is not _NO_BAGS, totals, nodes, nodes is not _NO_NODES])
+        job = _Job._make(
+            [*shared, *extent, in_bag, in_bag is not _NO_BAGS, totals, nodes, nodes is not _NO_NODES]
+        )
         _walk(job, -(-count // rows_per_task), n_workers)
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
+from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.lanes import (
     LANES,
@@ -27,7 +28,7 @@ from fastforest.engine.runtime.lanes import (
     total,
     where,
 )
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.pointers import Pointer, field_of
 
 ZERO = np.float32(0)
 NO_GAIN: Any = np.float32(-1)
@@ -48,6 +49,18 @@ class Rows(NamedTuple):
     target: Pointer
     moment: Pointer
     size: int
+
+
+RECORD_WORDS = 4
+
+
+@step
+def rows_at(records: Pointer, start: int, size: int, moment: Pointer) -> Rows:
+    """Return a run of uint32 records. A row's fields lie together, so that one store moves it."""
+    first = records + start * RECORD_WORDS
+    return Rows(
+        field_of(first, ROW), field_of(first + 1, WEIGHT), field_of(first + 2, np.float64), moment, size
+    )
 
 
 class Summary(NamedTuple):

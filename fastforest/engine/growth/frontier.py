@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from fastforest.engine.criteria.moments import Rows
+from fastforest.engine.criteria.moments import Rows, rows_at
 from fastforest.engine.ordering import pop, push
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.pointers import Pointer
@@ -11,9 +11,7 @@ from fastforest.engine.runtime.pointers import Pointer
 class Bag(NamedTuple):
     """A tree's in-bag rows, twice over: a split moves a node's run of rows to the other half."""
 
-    row: Pointer
-    weight: Pointer
-    target: Pointer
+    records: Pointer
     moment: Pointer
     half: int
 
@@ -42,8 +40,7 @@ class BestFirst(NamedTuple):
 @step
 def rows_in(bag: Bag, depth: int, start: int, size: int) -> Rows:
     """Return a run of rows as it lies at a depth."""
-    at = start + (depth & 1) * bag.half
-    return Rows(bag.row + at, bag.weight + at, bag.target + at, bag.moment, size)
+    return rows_at(bag.records, start + (depth & 1) * bag.half, size, bag.moment)
 
 
 @step

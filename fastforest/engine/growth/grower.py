@@ -78,9 +78,9 @@ class GrowthJob(NamedTuple):
 
 @step
 def _fill_bag(bag: Bag, weights: Pointer, targets: Pointer, n_rows: int) -> tuple[int, float]:
-    size, total = 0, 0.0
+    rows, size, total = rows_in(bag, int64(0), int64(0), n_rows), 0, 0.0
     for row in range(n_rows):
-        bag.row[size], bag.weight[size], bag.target[size] = row, weights[row], targets[row]
+        rows.row[size], rows.weight[size], rows.target[size] = row, weights[row], targets[row]
         size += weights[row] > 0
         total += weights[row]
     return size, total

@@ -2,11 +2,13 @@
 
 from typing import Any, NamedTuple
 
+from numba import int64
+
 from fastforest.engine.criteria.moments import Rows
 from fastforest.engine.growth.drafts import N_LEAVES, N_NODES, N_VALUES, Draft, add_leaf
 from fastforest.engine.growth.frontier import Bag, rows_in
 from fastforest.engine.runtime.compiling import step, variant
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.pointers import Pointer, copy_record
 
 
 class Pruning(NamedTuple):
@@ -31,12 +33,9 @@ def prune(pruning: Any, draft: Draft, bag: Bag, weight: float, leaf_kind: Any, m
 
 @keep_rows.register(Pruning)
 def _copy_rows(pruning: Pruning, bag: Bag, start: int, rows: Rows) -> None:
+    first_half = rows_in(bag, int64(0), start, rows.size)
     for i in range(rows.size):
-        bag.row[start + i], bag.weight[start + i], bag.target[start + i] = (
-            rows.row[i],
-            rows.weight[i],
-            rows.target[i],
-        )
+        copy_record(rows.row, i, first_half.row, i)
 
 
 @step
@@ -77,7 +76,7 @@ def _prune_draft(
             add_leaf(
                 draft,
                 old,
-                rows_in(bag, old & 0, pruning.start[old], pruning.n_rows[old]),
+                rows_in(bag, int64(0), pruning.start[old], pruning.n_rows[old]),
                 leaf_kind,
                 monotonic,
             )

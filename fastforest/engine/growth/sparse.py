@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from fastforest.engine.criteria.moments import Rows, Summary, summarise
-from fastforest.engine.dtypes import LEAST_WEIGHT, ROW, WEIGHT
+from fastforest.engine.criteria.moments import RECORD_WORDS, Rows, Summary, rows_at, summarise
+from fastforest.engine.dtypes import LEAST_WEIGHT, ROW
 from fastforest.engine.growth.tile import (
     Candidates,
     Span,
@@ -24,7 +24,7 @@ from fastforest.engine.growth.tile import (
 from fastforest.engine.ordering import last_at_most
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import LANES, gather, lane, spread, store
-from fastforest.engine.runtime.pointers import Pointer, as_input, scratch
+from fastforest.engine.runtime.pointers import Pointer, as_input, copy_record, scratch
 
 _ROWS, _WEIGHT, _MOMENT, _ANY_ROW, _N_SUMS = range(5)
 _STEPS_PER_BISECTION = 16
@@ -59,19 +59,23 @@ class Sparse(NamedTuple):
     position_in: Pointer
     totals: Pointer
     rest: Pointer
-    seated: Rows
+    seated: Pointer
+    moment: Pointer
 
 
 def new_sparse(ranks: SparseRanks, n_groups: int, min_rows: int, max_rows: int, n_workers: int) -> Sparse:
     """Return sparse ranks as the grower reads them."""
-    columns, size = ranks.entries.tocsc(), max_rows + LANES
+    columns, size = ranks.entries.tocsc(), max_rows + LANES + 1
     arrays = as_input(columns.indptr, np.int64), as_input(columns.indices, ROW), as_input(columns.data)
     shapes = [(ranks.shape[0], np.int64), (2, np.int64), (size, np.int32), (size, np.int32)]
     spaces = [scratch(n_workers, *shape) for shape in shapes + [(n_groups * _N_SUMS, np.float64)] * 2]
-    seated = Rows._make(
-        [*(scratch(n_workers, size, kind) for kind in (ROW, WEIGHT, np.float64, np.float32)), 0]
-    )
-    return Sparse._make([*arrays, as_input(ranks.zero_rank), n_groups, min_rows, *spaces, seated])
+    spaces += [scratch(n_workers, size * RECORD_WORDS, ROW), scratch(n_workers, size, np.float32)]
+    return Sparse._make([*arrays, as_input(ranks.zero_rank), n_groups, min_rows, *spaces])
+
+
+@step
+def _seated(matrix: Sparse, size: int) -> Rows:
+    return rows_at(matrix.seated, int64(0), size, matrix.moment)
 
 
 @step
@@ -85,7 +89,7 @@ def _count(matrix: Sparse, sums: Pointer, rows: Rows, position: int, sign: float
 
 
 @enter_node.register(Sparse)
-def _hand_out_tickets(matrix: Sparse, rows: Rows) -> None:
+def _hand_out_tickets(matrix: Sparse, rows: Rows) -> Sparse:
     first = matrix.tickets_taken[0] = matrix.tickets_taken[1] + 1
     matrix.tickets_taken[1] = first + rows.size
     for i in range(matrix.n_groups * _N_SUMS):
@@ -94,6 +98,7 @@ def _hand_out_tickets(matrix: Sparse, rows: Rows) -> None:
         matrix.ticket[rows.row[position]] = first + position
         if matrix.n_groups:
             _count(matrix, matrix.totals, rows, position, 1.0)
+    return matrix
 
 
 @step
@@ -137,7 +142,7 @@ def _seat_rows(matrix: Sparse, rows: Rows, candidates: Candidates, tile: Pointer
 
 @step
 def _add_stand_ins(matrix: Sparse, rows: Rows, n_seats: int) -> int:
-    seated, rest = matrix.seated, matrix.rest
+    seated, rest = _seated(matrix, n_seats), matrix.rest
     for i in range(matrix.n_groups * _N_SUMS):
         rest[i] = matrix.totals[i]
     for seat in range(n_seats):
@@ -160,16 +165,14 @@ def _add_stand_ins(matrix: Sparse, rows: Rows, n_seats: int) -> int:
 
 @fill_tile.register(Sparse)
 def _fill_seats(matrix: Sparse, rows: Rows, candidates: Candidates, tile: Pointer) -> tuple[Rows, Span]:
-    seated, size = matrix.seated, _seat_rows(matrix, rows, candidates, tile, matrix.n_groups == 0)
+    size = _seat_rows(matrix, rows, candidates, tile, matrix.n_groups == 0)
     for seat in range(size):
-        position = matrix.position_in[seat]
-        seated.row[seat], seated.weight[seat] = rows.row[position], rows.weight[position]
-        seated.target[seat] = rows.target[position]
+        copy_record(rows.row, matrix.position_in[seat], _seated(matrix, size).row, seat)
     if size < rows.size:
         n_seats, size = size, _add_stand_ins(matrix, rows, size) if size else 1
         for seat in range(n_seats, size):
             store(tile, seat * LANES, gather(matrix.zero_rank, candidates.features))
-    return Rows(seated.row, seated.weight, seated.target, seated.moment, size), span_of(tile, size)
+    return _seated(matrix, size), span_of(tile, size)
 
 
 @summary_in_tile.register(Sparse)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from numba import float32, int64
+from numba import float32, int64, uint16
 
 from fastforest.engine.criteria.moments import NO_GAIN, Rows, Summary
 from fastforest.engine.dtypes import MISSING, RANK
@@ -31,7 +31,7 @@ from fastforest.engine.runtime.lanes import (
     spread,
     where,
 )
-from fastforest.engine.runtime.pointers import Pointer, pick
+from fastforest.engine.runtime.pointers import Pointer, copy_record, pick
 from fastforest.engine.runtime.randomness import derive
 
 _TIE_STREAM = 2
@@ -88,17 +88,17 @@ def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: int, star
     """Search ``max_features`` candidates, and more until one can split. A negative score means none."""
     deck, stop, salt, n_drawn = splitter.deck, start + rows.size, derive(seed, _TIE_STREAM), int64(0)
     best = Split(NO_GAIN, n_drawn, n_drawn, splitter.tile_size, n_drawn, n_drawn, n_drawn > 0)
-    enter_node(splitter.matrix, rows)
+    matrix = enter_node(splitter.matrix, rows)
     while n_drawn < (deck.size if best.score < 0 else deck.max_features):
         candidates, n_drawn = deal(deck, n_drawn, seed, start, stop)
         if not candidates.size:
             continue
         tile_at = splitter.tile_size if best.lane_at < splitter.tile_size else 0
         tile = splitter.tiles + tile_at
-        in_tile, span = fill_tile(splitter.matrix, rows, candidates, tile)
+        in_tile, span = fill_tile(matrix, rows, candidates, tile)
         if note_constants(deck, candidates, span, start, stop):
             span = reorder_levels(splitter.orders, candidates, tile, in_tile.size, span)
-            own, factor = summary_in_tile(splitter.matrix, splitter.criterion, in_tile, summary)
+            own, factor = summary_in_tile(matrix, splitter.criterion, in_tile, summary)
             trend = trend_in(splitter.monotonic, node, candidates.features, in_tile.target[0], own.scale)
             limits = Limits(splitter.min_rows, splitter.min_weight, trend)
             search = Search(splitter.criterion, in_tile, own, limits, candidates.size)
@@ -129,11 +129,11 @@ def partition(rows: Rows, tiles: Pointer, lane_at: int, split: Split, target: Ro
     Both sides stay in ascending or descending order, so reads of the matrix keep one direction.
     Returns the left size and the ranks on either side of the cut, plus one where missing goes left.
     """
-    ranks, cut, front = tiles + lane_at, RANK(split.rank + split.missing_left), int64(0)
+    ranks, cut, front = tiles + lane_at, uint16(split.rank + split.missing_left), 0
     for i in range(rows.size):
         goes_left = RANK(ranks[i * LANES] + split.missing_left) <= cut
         to = front + pick(goes_left, 0, rows.size - 1 - i)
-        target.row[to], target.weight[to], target.target[to] = rows.row[i], rows.weight[i], rows.target[i]
+        copy_record(rows.row, i, target.row, to)
         front += goes_left
     k = lane_at & (LANES - 1)
     below, above = _gap_around(tiles + (lane_at - k), rows.size, k, split)

@@ -6,6 +6,7 @@ Each search reads the rank matrix once, to fill a tile, and then works on the ti
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.criteria.moments import Rows, Summary
 from fastforest.engine.dtypes import MISSING, RANK
@@ -35,6 +36,11 @@ class Dense(NamedTuple):
     ranks: Pointer
     row_stride: int
     feature_stride: int
+    copies: Pointer
+    """Each worker's copies of the rows of a subtree, and of a smaller subtree after them."""
+    copy_sizes: tuple[int, int]
+    """The most rows in either copy; zero for none."""
+    n_rows: int
 
 
 class Candidates(NamedTuple):
@@ -100,7 +106,7 @@ def fill_tile(matrix: Any, rows: Rows, candidates: Candidates, tile: Pointer) ->
     """Copy the candidates' ranks to a tile; return the rows that it stands for, and its span."""
     offsets = convert(candidates.features, np.int64) * matrix.feature_stride
     first, extremes = lane(offsets, 0), _no_extremes()
-    prefetches = rows.size > _CACHED_ROWS and matrix.feature_stride == 1
+    prefetches = rows.size > max(_CACHED_ROWS, matrix.copy_sizes[1]) and matrix.feature_stride == 1
     near, far = (first, first + LANES - 1) if candidates.are_consecutive else (0, matrix.row_stride - 1)
     for i in range(rows.size):
         if prefetches:
@@ -114,9 +120,43 @@ def fill_tile(matrix: Any, rows: Rows, candidates: Candidates, tile: Pointer) ->
     return rows, _as_span(extremes)
 
 
+@step
+def _ranks_of(matrix: Dense, row: int) -> Pointer:
+    """Return the array that holds a row. Copied rows are numbered on from the matrix's own."""
+    return matrix.ranks if row < matrix.n_rows else matrix.copies + -matrix.n_rows * matrix.row_stride
+
+
+@step
+def _copy_rows(matrix: Dense, rows: Rows, first_number: int) -> None:
+    source, width = _ranks_of(matrix, int64(rows.row[0])), matrix.row_stride
+    for i in range(rows.size):
+        ahead = rows.row[i + PREFETCH_ROWS] * width
+        prefetch(source, ahead)
+        prefetch(source, ahead + width - 1)
+        old, new = source + rows.row[i] * width, matrix.copies + (first_number - matrix.n_rows + i) * width
+        for feature in range(0, width, LANES):
+            store(new, feature, load(old, feature))
+        rows.row[i] = first_number + i
+
+
 @variant
-def enter_node(matrix: Any, rows: Rows) -> None:
-    """Prepare to fill tiles for a node."""
+def enter_node(matrix: Any, rows: Rows) -> Any:
+    """Prepare to fill tiles for a node, and return the matrix to fill them from.
+
+    The rows of a deep node are scattered over the whole matrix, a cache miss each. So when a node
+    first fits in a cache, its rows are copied together and renumbered, for its whole subtree to read.
+    """
+    large, small = matrix.copy_sizes
+    first_small = matrix.n_rows + large + LANES  # copying writes up to a vector past the last row
+    if rows.size > _CACHED_ROWS:
+        is_small = rows.size <= small
+        first = first_small if is_small else matrix.n_rows
+        if rows.size <= max(large, small) and rows.row[0] < first:
+            _copy_rows(matrix, rows, first)
+    ranks = _ranks_of(matrix, int64(rows.row[0]))
+    return Dense(
+        ranks, matrix.row_stride, matrix.feature_stride, matrix.copies, matrix.copy_sizes, matrix.n_rows
+    )
 
 
 @variant

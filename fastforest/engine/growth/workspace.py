@@ -7,7 +7,8 @@ import numpy as np
 
 from fastforest.engine.criteria import Target, new_criterion
 from fastforest.engine.criteria.channels import CHANNEL_SLOTS
-from fastforest.engine.dtypes import RANK, ROW, WEIGHT
+from fastforest.engine.criteria.moments import RECORD_WORDS
+from fastforest.engine.dtypes import RANK, ROW
 from fastforest.engine.growth.candidates import Deck
 from fastforest.engine.growth.constraints import Monotonic
 from fastforest.engine.growth.cutters import EXACT_ROWS, BestCutter, RandomCutter
@@ -21,6 +22,8 @@ from fastforest.engine.growth.tile import PREFETCH_ROWS, Dense
 from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import as_input, scratch
 
+_COPY_BYTES = 2**22, 2**18  # what a core can count on in the last cache, and in its own
+
 
 def new_ranks(n_rows: int, n_features: int, order: str = "C") -> np.ndarray:
     """Return an empty rank matrix that the grower can use without a copy."""
@@ -29,7 +32,7 @@ def new_ranks(n_rows: int, n_features: int, order: str = "C") -> np.ndarray:
     return padded[:-LANES].reshape((n_rows, n_features), order=order)  # type: ignore[call-overload]
 
 
-def as_matrix(ranks: np.ndarray) -> Dense:
+def _as_matrix(ranks: np.ndarray, copies_rows: bool, n_workers: int) -> Dense:
     """Return ranks as the grower reads them: a vector load from the last row passes their end."""
     padded, order = ranks.base, "C" if ranks.flags.c_contiguous else "F"
     is_padded = (
@@ -39,7 +42,14 @@ def as_matrix(ranks: np.ndarray) -> Dense:
         copy = new_ranks(len(ranks), ranks.shape[1], order)
         copy[:] = ranks
         padded = copy.base
-    return Dense(as_input(padded), *((ranks.shape[1], 1) if order == "C" else (1, len(ranks))))
+    n_rows, n_features = ranks.shape
+    row_stride, feature_stride = (n_features, 1) if order == "C" else (1, n_rows)
+    copies_rows = copies_rows and order == "C"
+    large, small = (
+        size // (2 * n_features) * (copies_rows and ranks.nbytes > 4 * size) for size in _COPY_BYTES
+    )
+    copies = scratch(n_workers, (large + small + 2 * LANES) * n_features * copies_rows, RANK)
+    return Dense(as_input(padded), row_stride, feature_stride, copies, (large, small), n_rows)
 
 
 def rules_for(settings: Settings, max_rows: int) -> Rules:
@@ -102,22 +112,19 @@ def new_workspace(
 ) -> Workspace:
     """Return scratch space for workers that grow trees of up to `max_rows` distinct rows."""
     space, rules = partial(scratch, n_workers), rules_for(settings, max_rows)
+    # Such rows need nothing but what they carry, so they can be merged or renumbered.
+    are_self_contained = target.n_outputs == 1 and settings.criterion not in ("absolute_error", "poisson")
     matrix: Any
     if isinstance(ranks, SparseRanks):
-        can_merge = target.n_outputs == 1 and settings.criterion not in ("absolute_error", "poisson")
-        n_groups = can_merge * max(1, sum(target.n_classes))
+        n_groups = are_self_contained * max(1, sum(target.n_classes))
         matrix = new_sparse(ranks, n_groups, rules.min_rows, max_rows, n_workers)
     else:
-        matrix = as_matrix(ranks)
+        reads_most_lines = ranks.shape[1] <= 32 * settings.max_features
+        copies_rows = are_self_contained and reads_most_lines and settings.max_leaf_nodes is None
+        matrix = _as_matrix(ranks, copies_rows, n_workers)
     criterion, leaf_kind, n_channels = new_criterion(settings.criterion, target, n_workers, max_rows)
     half = max_rows + PREFETCH_ROWS + LANES  # vector loads and prefetches look past a node's end
-    bag = Bag(
-        space(2 * half, ROW),
-        space(2 * half, WEIGHT),
-        space(2 * half, np.float64),
-        space(half, np.float32),
-        half,
-    )
+    bag = Bag(space(2 * half * RECORD_WORDS, ROW), space(half, np.float32), half)
     n_nodes, queue, pruning = rules.max_nodes, None, None
     if settings.max_leaf_nodes is not None:
         queue = BestFirst(space(n_nodes * NODE_SIZE, np.int64), space(n_nodes, np.int64))

@@ -215,7 +215,9 @@ def _loader(count: int) -> Any:
     @intrinsic
     def load(_: Any, pointer: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(_vector_address(context, builder, signature, args, count), align=1)
+            size = count * pointer.step
+            wide = builder.load(_vector_address(context, builder, signature, args, size), align=1)
+            return builder.shuffle_vector(wide, wide, _indices(range(0, size, pointer.step)))
 
         return LanesType(pointer.dtype, count)(pointer, types.intp), emit
 

@@ -1,0 +1,193 @@
+import naive
+import numpy as np
+import pytest
+from harness import Fit, assert_same_forest, make_target
+from scipy import sparse
+
+from fastforest.engine import walk
+from fastforest.engine.growth import SparseRanks, workspace
+from fastforest.engine.subtrees import node_depths, sum_leaves
+
+TASKS = [
+    ("squared_error", 0, 1),
+    ("squared_error", 0, 3),
+    ("gini", 2, 1),
+    ("gini", 5, 1),
+    ("gini", 3, 2),
+    ("entropy", 4, 1),
+    ("poisson", 0, 1),
+    ("absolute_error", 0, 2),
+]
+
+
+def coarse_data(seed, n_rows, n_features, criterion, n_classes=2, n_outputs=1, missing=0.0):
+    """Few enough distinct values that every search is exact."""
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, rng.integers(2, 12, n_features), (n_rows, n_features)).astype(float)
+    y = make_target(rng, (X[:, 0] - X[:, -1]) / 3, criterion, n_classes, n_outputs)
+    X[rng.random(X.shape) < missing] = np.nan
+    return rng, X, y
+
+
+def assert_every_node_is_optimal(fit, min_rows=1):
+    weights = fit.sampler.weights(fit.seeds)[0].astype(float) * fit.sampler.weight_unit
+    forest, leaf_values, gains = fit.forest, fit.forest.leaf_values(0), np.zeros(fit.X.shape[1])
+    passing = naive.rows_by_node(forest, 0, fit.ranks, np.flatnonzero(weights))
+    for node, rows in enumerate(passing):
+        X, Y, w, child = fit.X[rows], fit.Y[rows], weights[rows], forest.child[node]
+        best = -np.inf if (Y[0] == Y).all() else naive.best_gain(fit.criterion, X, Y, w, min_rows)
+        if child < 0:
+            assert best == -np.inf
+            assert forest.leaf_rows[~child] == len(rows) >= min_rows
+            assert forest.leaf_weight[~child] * forest.weight_unit == pytest.approx(w.sum())
+            np.testing.assert_allclose(
+                leaf_values[~child], naive.leaf_value(fit.criterion, Y, w, fit.n_classes)
+            )
+        else:
+            gain = naive.gain(fit.criterion, Y, w, np.isin(rows, passing[node + child]))
+            assert gain == pytest.approx(best, abs=1e-5 * naive.loss(fit.criterion, Y, w))
+            gains[forest.feature_code[node] >> 1] += gain
+    np.testing.assert_allclose(fit.gains[0] * forest.weight_unit, gains, rtol=1e-3, atol=1e-4 * gains.max())
+
+
+@pytest.mark.parametrize("task", TASKS, ids=str)
+@pytest.mark.parametrize(
+    ("missing", "min_rows", "weighted"), [(0, 1, False), (0.2, 1, True), (0.05, 3, False)]
+)
+def test_every_split_is_the_best_of_a_naive_search(task, missing, min_rows, weighted):
+    rng, X, y = coarse_data(len(str(task)), 90, 4 if weighted else 10, *task, missing=missing)
+    weights = rng.lognormal(size=len(X)) * 1e-3 if weighted else None
+    fit = Fit(X, y, task[0], weights=weights, bootstrap=not weighted, min_samples_leaf=min_rows)
+    assert_every_node_is_optimal(fit, min_rows)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tiny_nodes_are_exact_on_continuous_values(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((2000, 3))
+    kept = np.arange(len(X)) < 24  # the other rows only spread the ranks out
+    assert_every_node_is_optimal(Fit(X, rng.lognormal(0, 3, len(X)), weights=kept * 1.0))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_predictions_equal_a_naive_cart(seed):
+    rng, X, y = coarse_data(seed, 400, 5, "squared_error")
+    tree, new = naive.cart("squared_error", X, y, np.ones(len(X)), 3), rng.permuted(X, axis=0)
+    np.testing.assert_allclose(Fit(X, y, max_depth=3).predict(new), [tree(row) for row in new])
+
+
+def as_sparse(ranks):
+    zero_rank = np.zeros(ranks.shape[1], np.uint16)
+    return SparseRanks(sparse.csr_array(ranks), zero_rank)
+
+
+@pytest.mark.parametrize(
+    "task", [("squared_error", 0, 1), ("gini", 2, 1), ("gini", 4, 1), ("gini", 3, 2)], ids=str
+)
+@pytest.mark.parametrize("min_rows", [1, 3])
+def test_sparse_splits_are_the_best_too(task, min_rows):
+    rng, X, y = coarse_data(5, 120, 11, *task, missing=0.1)
+    X[:, 1:][rng.random((len(X), 10)) < 0.93] = 0
+    X[:, 0] *= rng.random(len(X)) < 0.7
+    fit = Fit(X, y, task[0], bootstrap=True, min_samples_leaf=min_rows, convert=as_sparse)
+    assert_every_node_is_optimal(fit, min_rows)
+
+
+def mixed_data(seed, n_rows=3000):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.standard_normal((n_rows, 10)), rng.permutation(n_rows) % 40, np.zeros(n_rows)])
+    y = X[:, 0] * X[:, 1] + X[:, 10] % 3 + rng.standard_normal(n_rows)
+    X[:, 1:11][rng.random((n_rows, 10)) < 0.05] = np.nan
+    return X, y, {"n_levels": [0] * 10 + [40, 0], "bootstrap": True, "max_features": 3}
+
+
+@pytest.mark.parametrize("random_cuts", [False, True])
+def test_in_bag_rows_reach_the_leaves_that_counted_them(random_cuts):
+    X, y, options = mixed_data(0)
+    fit = Fit(X, y, n_trees=3, min_samples_leaf=2, random_cuts=random_cuts, **options)
+    leaves = walk.find_leaves(fit.forest, fit.ranks, 1)
+    for tree, weights in enumerate(fit.sampler.weights(fit.seeds)):
+        forest = fit.forest.select(tree, tree + 1)
+        leaf = ~forest.child[leaves[:, tree]]
+        np.testing.assert_array_equal(np.bincount(leaf, weights > 0), forest.leaf_rows)
+        np.testing.assert_allclose(np.bincount(leaf, weights * y) / np.bincount(leaf, weights), forest.value)
+        assert sum_leaves(forest, forest.leaf_weight)[0] == len(X)
+        assert forest.leaf_rows.min() == 2
+
+
+def test_a_tree_depends_on_its_seed_alone():
+    X, y, options = mixed_data(1)
+    forest = Fit(X, y, n_trees=7, **options).forest
+    assert_same_forest(forest, Fit(X, y, n_trees=7, n_workers=3, **options).forest)
+    assert_same_forest(forest.select(0, 2), Fit(X, y, n_trees=2, **options).forest)
+    assert_same_forest(forest, Fit(X, y, n_trees=7, convert=np.asfortranarray, **options).forest)
+    assert not set(np.diff(forest.node_start)) <= set(
+        np.diff(Fit(X, y, n_trees=7, seed=1, **options).forest.node_start)
+    )
+
+
+def test_copying_subtrees_into_the_cache_changes_nothing(monkeypatch):
+    X, y, options = mixed_data(2, 8000)
+    expected = Fit(X, y, n_trees=2, **options).forest
+    monkeypatch.setattr(workspace, "_COPY_BYTES", (45_000, 12_000))
+    assert_same_forest(expected, Fit(X, y, n_trees=2, **options).forest)
+
+
+def test_a_tree_cut_at_a_depth_is_the_tree_of_that_depth():
+    X, y, options = mixed_data(3)
+    full, shallow = Fit(X, y, **options).forest, Fit(X, y, max_depth=5, **options).forest
+    above, shallow_above = node_depths(full) < 5, node_depths(shallow) < 5
+    np.testing.assert_array_equal(full.feature_code[above], shallow.feature_code[shallow_above])
+    np.testing.assert_array_equal(full.threshold[above], shallow.threshold[shallow_above])
+
+
+def test_weights_equal_repeated_rows_in_any_order():
+    rng, X, y = coarse_data(4, 200, 6, "gini", 3)
+    repeats = rng.integers(1, 4, len(X))
+    rows = rng.permutation(np.repeat(np.arange(len(X)), repeats))
+    for criterion in "gini", "squared_error":
+        weighted, repeated = Fit(X, y, criterion, weights=repeats * 1.0), Fit(X[rows], y[rows], criterion)
+        np.testing.assert_array_equal(weighted.forest.threshold, repeated.forest.threshold)
+        np.testing.assert_allclose(weighted.predict(X + 0.3), repeated.predict(X + 0.3))
+
+
+def test_ties_favour_no_column():
+    x = np.arange(40.0)
+    forest = Fit(np.tile(x, (10, 1)).T, x, n_trees=400, max_depth=1).forest
+    assert np.bincount(forest.feature_code[forest.child > 0] >> 1, minlength=10).min() > 20
+
+
+def test_random_cuts_are_uniform_in_raw_values():
+    x = np.linspace(0, 1, 2000) ** 4
+    fit = Fit(x[:, None], x, n_trees=400, max_depth=1, random_cuts=True)
+    roots = fit.forest.node_start[:-1]
+    cuts = fit.bins.edges[fit.forest.threshold[roots] - fit.forest.feature_code[roots] % 2]
+    np.testing.assert_allclose(np.quantile(cuts, [0.25, 0.5, 0.75]), [0.25, 0.5, 0.75], atol=0.07)
+
+
+def test_options_of_growth_together():
+    rng, X, y = coarse_data(6, 600, 4, "squared_error")
+    options = {"max_leaf_nodes": 12, "ccp_alpha": 1e-9, "monotonic_cst": np.array([0, 1, 0, 0])}
+    fit = Fit(X, y, **options)
+    assert len(fit.forest.value) == 12
+    shifted = X + np.array([0, 1, 0, 0]) * rng.integers(1, 4, (len(X), 1))
+    assert (fit.predict(shifted) >= fit.predict(X)).all()
+    errors = []
+    for alpha in 1e-9, 0.02, 100:
+        pruned = Fit(X, y, **{**options, "ccp_alpha": alpha})
+        errors.append(np.mean((pruned.predict(X) - y) ** 2))
+        assert pruned.forest.leaf_rows.sum() == len(X)
+    assert errors[0] < errors[1] < errors[2] == pytest.approx(y.var())
+
+
+def test_a_known_seed_grows_a_known_forest():
+    # Any CPU must give these numbers; the data is made with integer arithmetic for the same reason.
+    cells = np.arange(4000 * 6, dtype=np.int64).reshape(-1, 6)
+    X = (cells**2 * 7919 % 10007).astype(float)
+    y = (X[:, 0] * X[:, 1] + X[:, 2] * 3000) % 30_000_001
+    forest = Fit(X, y, n_trees=3, bootstrap=True, max_features=3, min_samples_leaf=2).forest
+    assert (len(forest.child), int(forest.threshold.sum()), int(forest.feature_code.sum())) == (
+        6651,
+        223530127,
+        14183,
+    )

@@ -1,0 +1,62 @@
+import naive
+import numpy as np
+import pytest
+from harness import Fit, make_target
+
+from fastforest.engine import walk
+
+
+def fitted(seed, criterion, n_classes, n_levels):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.standard_normal((700, 3)), rng.permutation(700) % 9])
+    y = make_target(rng, X[:, 0] + X[:, 3] % 2, criterion, n_classes)
+    X[:, 2:][rng.random((700, 2)) < 0.1] = np.nan
+    new = rng.permuted(X, axis=0)
+    new[rng.random(new.shape) < 0.1] = np.nan
+    return Fit(X, y, criterion, n_trees=5, bootstrap=True, n_levels=[0, 0, 0, n_levels]), new
+
+
+@pytest.fixture(params=[False, True], ids=["lockstep", "sorted"])
+def _either_walk(request, monkeypatch):
+    if request.param:
+        monkeypatch.setattr(walk, "_SORTED_NODES", 0)
+        monkeypatch.setattr(walk, "_SORTED_ROWS", 0)
+
+
+@pytest.mark.usefixtures("_either_walk")
+@pytest.mark.parametrize("case", [(0, "squared_error", 0, 0), (1, "gini", 2, 9), (2, "gini", 6, 9)], ids=str)
+def test_fast_traversal_equals_plain_traversal(case):
+    fit, new = fitted(*case)
+    forest, ranks = fit.forest, fit.rank(new)
+    ends = np.array([[naive.path(forest, tree, row)[-1] for tree in range(5)] for row in ranks])
+    np.testing.assert_array_equal(walk.find_leaves(forest, ranks, 2), ends)
+    values = [forest.leaf_values(t)[~forest.child[forest.node_start[t] + ends[:, t]]] for t in range(5)]
+    np.testing.assert_array_equal(fit.predict(new), sum(values) / 5)
+
+    in_bag, totals = np.random.default_rng(0).random((5, len(new))) < 0.6, np.zeros_like(values[0])
+    walk.add_predictions(forest, ranks, totals, 2, in_bag)
+    np.testing.assert_array_equal(
+        totals, sum(v * ~skip[:, None] for v, skip in zip(values, in_bag, strict=True))
+    )
+
+
+def test_batch_size_and_threads_change_no_bit():
+    fit, new = fitted(3, "squared_error", 0, 9)
+    new = np.tile(new, (3, 1))
+    whole = fit.predict(new)
+    np.testing.assert_array_equal(fit.predict(new, n_workers=3), whole)
+    for size in 1, 7, 300:
+        parts = [fit.predict(new[start : start + size]) for start in range(0, 600, size)]
+        np.testing.assert_array_equal(np.concatenate(parts)[:600], whole[:600])
+
+
+def test_unseen_missing_values_follow_the_heavier_child():
+    x = np.arange(10.0)[:, None]
+    for cut, expected in (3, 1), (7, 0):
+        assert Fit(x, (x[:, 0] >= cut) * 1.0).predict(np.array([[np.nan]])) == expected
+
+
+def test_ranks_of_another_width_are_refused():
+    fit, _ = fitted(0, "squared_error", 0, 0)
+    with pytest.raises(ValueError, match="4 features, not 3"):
+        walk.find_leaves(fit.forest, fit.ranks[:, :3], 1)
