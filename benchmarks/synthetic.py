@@ -13,9 +13,9 @@ def _noisy_target(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (interactions + curves + slope + noise).astype(np.float32)
 
 
-def regression(n_rows: int) -> Generated:
+def regression(n_rows: int, seed: int = 0) -> Generated:
     """Draw 28 normal columns and a noisy target that depends on the first 14, with interactions."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     X = rng.standard_normal((n_rows, 28), dtype=np.float32)
     return X, _noisy_target(X, rng)
 

@@ -56,10 +56,15 @@ class Bins:
         return add_guides(self.edge_start, self.edges)
 
 
-def learn_bins(blocks: Iterable[Any], n_levels: np.ndarray, n_workers: int) -> tuple[Bins, Features]:
-    """Return bins for the rows of dense blocks, and the raw values that their ranks stand for."""
+def learn_bins(
+    blocks: Iterable[Any], n_levels: np.ndarray, n_workers: int, n_columns: int | None = None
+) -> tuple[Bins, Features]:
+    """Return bins for the rows of dense blocks, and the raw values that their ranks stand for.
+
+    The width of the table, `n_columns`, sets the length of a run. Nothing else ties a feature to the others.
+    """
     pending: list[list[np.ndarray]] = []
-    runs = _runs(blocks, max(_LEAST_RUN_ROWS, _RUN_CELLS // len(n_levels)))
+    runs = _runs(blocks, max(_LEAST_RUN_ROWS, _RUN_CELLS // (n_columns or len(n_levels))))
     for run, is_last in runs:
         if is_last:
             run += [summary for level in pending for summary in level]

@@ -1,7 +1,7 @@
 """Training data: any input as a schema, targets, weights and blocks of floats."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -38,6 +38,8 @@ class Dataset:
         The group of each row.
     blocks : callable
         Returns a new iterator over the encoded blocks, in row order. Blocks must not be written to.
+    kept : ndarray or None
+        Which of the rows read were kept, if not all.
     """
 
     schema: Schema
@@ -48,6 +50,7 @@ class Dataset:
     sample_weight: np.ndarray | None
     groups: np.ndarray | None
     blocks: Callable[[], Iterator[Any]] = field(repr=False)
+    kept: np.ndarray | None = None
 
 
 def read_training(
@@ -85,7 +88,7 @@ def read_training(
     given = {"y": y, "sample_weight": sample_weight, "groups": groups}
     given = {role: value for role, value in given.items() if value is not None}
     source = open_source(X)
-    named = {role: names for role, value in given.items() if (names := targets.column_names(value, source))}
+    named = _named_columns(source, given)
     features = _Features(source, named, categorical_features)
     table = features.read_whole(named_columns(named)) if named else None
     n_read = features.count_rows()
@@ -108,7 +111,30 @@ def read_training(
         sample_weight=weights,
         groups=targets.kept_groups(vectors["groups"], kept) if "groups" in vectors else None,
         blocks=features.block_maker(schema, kept),
+        kept=kept,
     )
+
+
+def choose_features(
+    source: Source, given: dict[str, Any], categorical_features: Any
+) -> tuple[list[str], list[str], set[int]]:
+    """Return a table's feature columns, those that the values of `given` name, and the categories' places."""
+    named = _named_columns(source, given)
+    features = _Features(source, named, categorical_features)
+    return features.names, features.taken, features.categorical
+
+
+def with_features(dataset: Dataset, X: Any, categorical_features: Any, time_parts: bool) -> Dataset:
+    """Return a dataset with the same rows, whose features are the columns of `X`."""
+    features = _Features(open_source(X), {}, categorical_features)
+    if features.count_rows() != dataset.n_rows + dataset.n_dropped:
+        raise ValueError("The data changed while it was being read: its number of rows differs.")
+    schema = features.learn_schema(_counted_rows(dataset.kept, dataset.sample_weight), time_parts)
+    return replace(dataset, schema=schema, blocks=features.block_maker(schema, dataset.kept))
+
+
+def _named_columns(source: Source, given: dict[str, Any]) -> dict[str, list[str]]:
+    return {role: names for role, value in given.items() if (names := targets.column_names(value, source))}
 
 
 class _Features:
@@ -134,7 +160,7 @@ class _Features:
         if unknown := [name for name in source.dropped if name not in source.names]:
             source.require(unknown, "columns listed in drop=")
         taken = dict.fromkeys(name for names in named.values() for name in names)
-        self.names = [name for name in source.feature_names() if name not in taken]
+        self.taken, self.names = list(taken), [name for name in source.feature_names() if name not in taken]
         self.keeps_names = source.has_names or not is_whole
         check_shape(source.n_rows, len(self.names))
         source.require(self.names, "feature columns")

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fastforest.data.bins import Bins, learn_bins
 from fastforest.data.dataset import Dataset
+from fastforest.data.schema import Schema
 from fastforest.data.sparse import dense_blocks, learn_sparse_bins, rank_sparse
 from fastforest.engine import ranking
 from fastforest.engine.dtypes import RANK
@@ -21,20 +22,38 @@ _BLOCK_CELLS = 2**25
 _CELLS_PER_ENTRY = 16  # sparse input this full is no larger as dense ranks, and faster
 
 
-def rank_training(dataset: Dataset, weights: np.ndarray | None, n_workers: int) -> tuple[Bins, Features, Any]:
-    """Learn bins from the rows that have weight, and rank all rows: as a matrix, or as `SparseRanks`."""
+def rank_training(
+    dataset: Dataset, weights: np.ndarray | None, n_workers: int, n_columns: int | None = None
+) -> tuple[Bins, Features, Any]:
+    """Learn bins from the rows that have weight, and rank all rows: as a matrix, or as `SparseRanks`.
+
+    `n_columns` is the width of the whole table, if the dataset holds only some of its columns.
+    """
     blocks = dataset.blocks()
     first = next(blocks)
     if sparse.issparse(first):
         return _rank_sparse_training(first, weights, n_workers)
-    blocks = _weighted_rows(chain([first], blocks), weights)
+    blocks = chain(iter([first]), blocks)
     del first
-    bins, features = learn_bins(blocks, dataset.schema.n_levels, n_workers)
+    bins, features = learn_training_bins(blocks, dataset.schema, weights, n_workers, n_columns)
     ranks, start = new_ranks(dataset.n_rows, bins.n_features), 0
     for block in _bounded(dataset.blocks()):
         _rank_into(ranks, start, block, bins, n_workers)
         start += len(block)
     return bins, features, ranks
+
+
+def learn_training_bins(
+    blocks: Iterable[Any],
+    schema: Schema,
+    weights: np.ndarray | None,
+    n_workers: int,
+    n_columns: int | None = None,
+) -> tuple[Bins, Features]:
+    """Learn bins from the rows of dense blocks that have weight."""
+    return learn_bins(
+        _weighted_rows(blocks, weights), schema.n_levels, n_workers, n_columns or schema.n_columns
+    )
 
 
 def _rank_sparse_training(

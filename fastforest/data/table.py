@@ -101,7 +101,7 @@ class Table:
             if (getattr(self, option) or 0) < 0:
                 raise ValueError(f"{option} must not be negative, got {getattr(self, option)}.")
         given = [option for option in _FILE_OPTIONS if getattr(self, option) is not None]
-        if given and not _is_paths(self.source):
+        if given and not is_paths(self.source):
             raise ValueError(f"{given[0]} applies to files, not to a {type(self.source).__name__}.")
 
 
@@ -117,7 +117,7 @@ def open_source(X: Any) -> Source:
         return TableSource(pa.Table.from_batches([X]))
     if isinstance(X, Table):
         return _open_table(X)
-    if _is_paths(X):
+    if is_paths(X):
         return _open_table(Table(X))
     if is_instance(X, "pandas", "DataFrame"):
         return PandasSource(X)
@@ -133,7 +133,7 @@ def open_source(X: Any) -> Source:
 
 
 def _open_table(table: Table) -> Source:
-    if _is_paths(table.source):
+    if is_paths(table.source):
         # Imported on first use, to spare programs that read no files the time.
         from fastforest.data.files import open_files
 
@@ -163,6 +163,7 @@ def is_single_column(value: Any) -> bool:
     )
 
 
-def _is_paths(X: Any) -> bool:
+def is_paths(X: Any) -> bool:
+    """Tell whether a value is a path, or a list of them."""
     paths = X if isinstance(X, list | tuple) and X else [X]
     return all(isinstance(path, str | os.PathLike) for path in paths)

@@ -44,8 +44,8 @@ def _keep_distinct(values: Pointer, size: int) -> int:
 
 
 @step
-def _gap_after(values: Pointer, index: int) -> float:
-    return np.float64(values[index + 1]) - np.float64(values[index])
+def _gap(values: Pointer, low: int, high: int) -> float:
+    return np.float64(values[high]) - np.float64(values[low])
 
 
 @step
@@ -57,12 +57,12 @@ def _merge_values(values: Pointer, size: int, lowest: Pointer, highest: Pointer)
         stop = _TAIL_BINS + (window + 1) * inner // _EVEN_BINS
         widest, width = start, 0.0
         for index in range(start, stop):
-            gap = _gap_after(values, index)
+            gap = _gap(values, index, index + 1)
             widest, width = pick(gap > width, index, widest), max(gap, width)
         reach = min(_TAIL_BINS, 2 * (stop - start) + 8)
-        wide = min(values[start] - values[start - reach], values[stop + reach] - values[stop])
+        wide = min(_gap(values, start - reach, start), _gap(values, stop, stop + reach))
         for index in range(start, stop) if width > wide else range(widest, widest + 1):
-            if index == widest or (spare > 0 and _gap_after(values, index) > wide):
+            if index == widest or (spare > 0 and _gap(values, index, index + 1) > wide):
                 highest[n_bins], lowest[n_bins + 1] = values[index], values[index + 1]
                 n_bins, spare = n_bins + 1, spare - (index != widest)
     highest[n_bins] = values[size - 1 - _TAIL_BINS]

@@ -13,17 +13,19 @@ from sklearn.exceptions import NotFittedError
 
 from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset, read_training
-from fastforest.data.ranking import rank_blocks, rank_training
+from fastforest.data.ranking import rank_blocks
 from fastforest.data.schema import Schema
 from fastforest.engine import walk
 from fastforest.engine.criteria import Target
 from fastforest.engine.forest import Forest
-from fastforest.engine.growth import Features, ForestBuilder, Grown, Sampler, Settings
+from fastforest.engine.growth import Features, Grown, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.estimators.batches import prediction_batches
 from fastforest.estimators.exports import ExportMixin
 from fastforest.estimators.fingerprint import fingerprint
+from fastforest.estimators.memory import Needs
 from fastforest.estimators.out_of_bag import mean_out_of_bag
+from fastforest.estimators.out_of_core import AbsentRanks, grow_within_memory, rank_within
 from fastforest.estimators.parameters import (
     check_constraints,
     count_workers,
@@ -32,6 +34,7 @@ from fastforest.estimators.parameters import (
     resolve_settings,
 )
 from fastforest.estimators.progress import ProgressBar
+from fastforest.estimators.recipe import Recipe
 from fastforest.estimators.summary import model_facts, summary_text
 from fastforest.estimators.targets import number_groups
 from fastforest.estimators.warm_start import Trees, check_continuation, has_same_bags, join_trees
@@ -40,7 +43,6 @@ from fastforest.io.float32 import find_clashes
 from fastforest.io.model_file import SaveMixin
 
 _SHARE_OF_A_BOOTSTRAP = 0.632  # of the rows, counting each once
-_CELLS_PER_WORKER = 2**14  # trees times rows times candidates; fewer do not repay waking a thread
 _MIXED_BAGS = "warm_start has joined trees that drew their rows from different data, or in different ways."
 
 
@@ -187,7 +189,9 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
     replace: bool = True
     warm_start: bool = False
     max_features_per_tree: str | float | None = None
+    max_memory: int | str | None = None
     _cuts_at_random = False
+    _needs_all_ranks = False
     # Groups that are routed to a splitter do not reach the forest unless it asks for them.
     __metadata_request__fit = {"groups": False}  # noqa: RUF012
 
@@ -218,7 +222,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
             The fitted estimator. If fitting fails, the estimator keeps its earlier state.
         """
         self._check_parameters()
-        return self._fit_training(self._prepare(X, y, sample_weight, groups))
+        return self._fit_training(self._prepare(X, y, sample_weight, groups, not self._needs_all_ranks))
 
     def _check_parameters(self) -> None:
         check_constraints(self)
@@ -232,7 +236,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
         if not self.bootstrap and not self.replace:
             raise ValueError("replace=False needs bootstrap=True: otherwise trees draw no rows.")
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:
+    def _read(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Dataset:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if groups is not None and not self.bootstrap:
@@ -241,10 +245,23 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
             name: getattr(self, name)
             for name in ("categorical_features", "drop_missing_target", "time_parts")
         }
-        dataset = read_training(X, y, sample_weight, groups, has_weight=self._has_weight, **options)
-        target, weights, attributes = self._encode_target(dataset)
-        ranked = rank_training(dataset, dataset.sample_weight, count_workers(self.n_jobs))
-        return Training(dataset, *ranked, target, weights, attributes)
+        return read_training(X, y, sample_weight, groups, has_weight=self._has_weight, **options)
+
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, may_stream: bool = False
+    ) -> Training:
+        dataset = self._read(X, y, sample_weight, groups)
+        encoded = self._encode_target(dataset)
+
+        def needs() -> Needs:
+            unranked: Any = None, None, None
+            sampler = Sampler(**self._sampling(Training(dataset, *unranked, *encoded)))  # type: ignore[call-arg]
+            return Needs(
+                (dataset.n_rows, dataset.schema.n_features), sampler.max_rows, encoded[0], self.n_estimators
+            )
+
+        ranked = rank_within(self.max_memory, dataset, needs, may_stream, count_workers(self.n_jobs))
+        return Training(dataset, *ranked, *encoded)
 
     def _has_weight(self, y: np.ndarray) -> np.ndarray | None:
         """Mark the rows whose target leaves them any weight, or return None if all do."""
@@ -269,16 +286,15 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
             "groups": None if groups is None else number_groups(groups),
         }
 
+    def _recipe(self, training: Training, sampler: Sampler) -> Recipe:
+        return Recipe(training.features, training.target, self._settings(training), sampler)
+
     def _grow(self, training: Training, sampler: Sampler, seeds: np.ndarray) -> Grown:
-        data = training.ranks, training.features, training.target
-        settings = self._settings(training)
-        n_cells = len(seeds) * sampler.max_rows * settings.max_features
-        n_workers = min(count_workers(self.n_jobs), len(seeds), 1 + n_cells // _CELLS_PER_WORKER)
-        builder = ForestBuilder(*data, settings, sampler, n_workers)
+        job = self._recipe(training, sampler), training.ranks, seeds, count_workers(self.n_jobs)
         if not self.verbose:
-            return builder.grow(seeds)
+            return grow_within_memory(*job, int)
         with ProgressBar(total=len(seeds), unit="tree", desc="Growing") as progress:
-            return builder.grow(seeds, progress.update)
+            return grow_within_memory(*job, progress.update)
 
     def _fit_training(self, training: Training) -> Self:
         continues = self.warm_start and self.__sklearn_is_fitted__()
@@ -300,8 +316,11 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
             "target_names_": dataset.target_names,
         }
         if self.oob_score:
-            n_workers = count_workers(self.n_jobs)
-            means = mean_out_of_bag(trees.forest_, training.ranks, sampler, trees.tree_seeds_, n_workers)
+            forest, ranks, seeds = trees.forest_, training.ranks, trees.tree_seeds_
+            if isinstance(ranks, AbsentRanks):
+                means = ranks.mean_out_of_bag(forest, sampler, seeds)
+            else:
+                means = mean_out_of_bag(forest, ranks, sampler, seeds, count_workers(self.n_jobs))
             attributes |= self._score_out_of_bag(training, means)
         self._set_fitted(attributes)
         return self

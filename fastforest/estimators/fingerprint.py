@@ -10,11 +10,15 @@ from fastforest.data.ranking import training_blocks
 _MOST_CELLS = 2**21  # of a larger table, evenly spaced rows stand for all
 
 
+def sampled_rows(shape: tuple[int, int]) -> slice:
+    """Return the rows whose ranks are digested."""
+    return slice(None, None, -(-shape[0] * shape[1] // _MOST_CELLS))
+
+
 def fingerprint(ranks: Any, targets: np.ndarray | None) -> dict[str, str]:
     """Return digests of ranked rows, and of targets that are numbers or class numbers."""
-    n_rows, n_features = ranks.shape
-    rows = xxh3_64(str(n_rows).encode())
-    for _, block in training_blocks(ranks[:: -(-n_rows * n_features // _MOST_CELLS)]):
+    rows = xxh3_64(str(ranks.shape[0]).encode())
+    for _, block in training_blocks(ranks[sampled_rows(ranks.shape)]):
         rows.update(block.data)
     if targets is None:
         return {"X": rows.hexdigest()}

@@ -48,6 +48,7 @@ FOREST_CONSTRAINTS: dict[str, Any] = {
     "replace": ["boolean"],
     "max_features_per_tree": TREE_CONSTRAINTS["max_features"],
     "warm_start": ["boolean"],
+    "max_memory": [Interval(Real, 1, None, closed="left"), str, None],
     "verbose": ["verbose"],
 }
 

@@ -42,6 +42,7 @@ class RandomForestQuantileRegressor(RegressionForestParameters, ForestRegressor)
     """
 
     _parameter_constraints: ClassVar = FOREST_CONSTRAINTS | REGRESSION_CONSTRAINTS
+    _needs_all_ranks = True
 
     def _describe_leaves(self, training: Training, trees: Trees, sampler: Sampler) -> dict[str, Any]:
         if trees.sampling_ is None or trees.fingerprint_ != fingerprint(

@@ -144,6 +144,13 @@ class ForestParameters(TreeParameters):
         kind="bool",
         doc="Whether `fit` keeps the fitted trees, and adds as many as `n_estimators` has grown by.",
     )
+    max_memory: int | str | None = parameter(
+        default=None,
+        kind="int or str",
+        doc="The memory for training rows, in bytes or as in '2GB'. If their ranks need more, trees grow in "
+        "groups on the rows that they draw, and the data is read again for each group. The forest is the "
+        "same. None is 800 MB where that makes at most ten groups, and otherwise half the free memory.",
+    )
     verbose: int = parameter(default=0, kind="int", doc="Whether to show a progress bar.")
 
 

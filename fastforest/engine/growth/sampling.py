@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.engine.dtypes import LEAST_WEIGHT, WEIGHT
+from fastforest.engine.dtypes import LEAST_WEIGHT, ROW, WEIGHT
 from fastforest.engine.forest import starts_of
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer
@@ -22,6 +22,7 @@ from fastforest.engine.runtime.threads import Kernel
 
 ROW_STREAM, NODE_STREAM, LEVEL_STREAM, FEATURE_STREAM = range(4)
 _NONE = np.empty(0)
+_ROWS_PER_SPARSE_DRAW = 8  # past this, sorting the draws is quicker than counting them by row
 
 
 class _Odds(NamedTuple):
@@ -180,12 +181,30 @@ class Sampler:
 
     def weights(self, tree_seeds: np.ndarray, n_workers: int = 1) -> np.ndarray:
         """Return each row's weight in each tree, in units of `weight_unit`; zero is out of bag."""
-        weights = self.counts(tree_seeds, n_workers)
+        return self._weigh(self.counts(tree_seeds, n_workers), slice(None))
+
+    def bag(self, tree_seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return one tree's rows in order, and their weights. A small plain bootstrap visits no others."""
+        is_plain = (
+            self.bootstrap and self._replace and self._unit_of_row is None and not self._odds.are_unequal
+        )
+        if is_plain and self._n_draws * _ROWS_PER_SPARSE_DRAW < self.n_rows:
+            seed = derive_seeds(derive_seeds(tree_seed, ROW_STREAM), 0).view(np.uint64)
+            drawn = (uniform(seed, np.arange(self._n_draws, dtype=np.uint64)) * self.n_rows).astype(ROW)  # type: ignore
+            rows, counts = np.unique(drawn, return_counts=True)
+        else:
+            counts = self.counts(np.array([tree_seed]))[0]
+            rows = np.flatnonzero(counts > 0).astype(ROW)
+            counts = counts[rows]
+        return rows, self._weigh(counts.astype(WEIGHT)[None], rows)[0]
+
+    def _weigh(self, weights: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+        """Turn the counts of `rows`, which hold all that were drawn, into weights in place."""
         if self._labels is not None:
             for counts in weights:
-                counts *= math.prod(_balancing(labels, counts) for labels in self._labels.T)
+                counts *= math.prod(_balancing(labels, counts) for labels in self._labels[rows].T)
         if self._row_weight is not None:
-            weights *= self._row_weight
+            weights *= self._row_weight[rows]
         return weights
 
 

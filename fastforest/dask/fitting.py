@@ -1,0 +1,149 @@
+"""Fit on a cluster.
+
+1. One task reads the target, weights and groups, which the client gets too.
+2. Each *slab*, a run of whole columns, is described, binned and ranked by one task. A column's levels
+   and bins depend on no other column, so they equal those of a local fit.
+3. The estimator fits as it always does, with `ClusterRanks` in place of its matrix of ranks.
+
+All that the workers hold comes from tasks, so Dask can compute it again if one of them dies.
+"""
+
+import operator
+from dataclasses import replace
+from itertools import chain, pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from distributed import Client, Future, get_client
+from sklearn.base import clone
+
+from fastforest.dask.inputs import SpreadColumns, spread
+from fastforest.dask.ranks import ClusterRanks, capacity_of
+from fastforest.data.bins import Bins
+from fastforest.data.dataset import Dataset, choose_features, with_features
+from fastforest.data.ranking import rank_training
+from fastforest.data.schema import Schema
+from fastforest.engine.forest import starts_of
+from fastforest.engine.growth import Features, Sampler
+from fastforest.estimators.base import BaseForest, Training
+from fastforest.estimators.recipe import Recipe
+
+Estimator = TypeVar("Estimator", bound=BaseForest)
+
+_SLAB_BYTES_PER_CELL = 10  # a float64 and its rank
+
+
+class _Columns(NamedTuple):
+    """What is learned about a run of columns."""
+
+    schema: Schema
+    bins: Bins
+    features: Features
+
+
+def fit(
+    estimator: Estimator,
+    data: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    *,
+    client: Client | None = None,
+) -> Estimator:
+    """Fit a forest on a Dask cluster, with the same result as ``estimator.fit``, bit for bit.
+
+    Parameters
+    ----------
+    estimator : random forest, extra trees or decision tree
+        It is fitted in place. Every thread of the cluster is used, whatever its `n_jobs`. Its
+        `max_memory` is the memory for rows on each worker; None is a quarter of the worker's limit.
+    data : Parquet path, list of paths or Table, or Dask dataframe
+        The training rows. The client and every worker must be able to open the paths.
+    y, sample_weight, groups : str, Dask series or array-like
+        The name of a column of `data`, or a value for each row. `y` may also be a list of names.
+    client : distributed.Client, optional
+        By default the current client.
+
+    Returns
+    -------
+    estimator
+        An ordinary fitted estimator, which needs Dask no more.
+    """
+    if not isinstance(estimator, BaseForest) or estimator._needs_all_ranks:
+        raise TypeError(
+            f"Dask can fit random forests, extra trees and decision trees, not a {type(estimator).__name__}."
+        )
+    estimator._check_parameters()
+    client = client or get_client()
+    client.wait_for_workers(1)
+    source, vectors = spread(data, {"y": y, "sample_weight": sample_weight, "groups": groups}, client)
+    names, named, categorical = choose_features(source, vectors, estimator.categorical_features)
+    blank = clone(estimator).set_params(categorical_features=None, random_state=None)
+    rows = client.submit(_read_rows, blank, source.part([*named, names[0]], names[:1]), vectors, pure=False)
+    dataset = rows.result()
+    encoded = estimator._encode_target(dataset)
+
+    slabs = _submit_slabs(client, estimator, source, names, categorical, rows, dataset.n_rows)
+    learned = client.map(operator.itemgetter(0), slabs, pure=False)
+    ranks = client.map(operator.itemgetter(1), slabs, pure=False)
+    recipe = client.submit(_recipe, blank, rows, learned, pure=False)
+    schema, bins, features = _joined(client.gather(learned))
+    shape = dataset.n_rows, schema.n_features
+    absent = ClusterRanks(client, ranks, recipe, shape, estimator.max_memory)
+    return estimator._fit_training(
+        Training(replace(dataset, schema=schema), bins, features, absent, *encoded)
+    )
+
+
+def _submit_slabs(
+    client: Client,
+    estimator: BaseForest,
+    source: SpreadColumns,
+    names: list[str],
+    categorical: set[int],
+    rows: Future,
+    n_rows: int,
+) -> list[Future]:
+    """Start a task for each slab: one for each thread, or more to keep them small."""
+    capacity = capacity_of(client, estimator.max_memory)
+    n_small = -(-_SLAB_BYTES_PER_CELL * n_rows * len(names) // capacity.thread_bytes)
+    n_slabs = min(len(names), max(len(capacity.threads), n_small))
+    slabs = []
+    for slab, (start, stop) in enumerate(pairwise(len(names) * k // n_slabs for k in range(n_slabs + 1))):
+        own = names[start:stop]
+        options = [names[i] for i in range(start, stop) if i in categorical], estimator.time_parts, len(names)
+        where = capacity.place(slab)
+        slabs.append(
+            client.submit(_rank_slab, source.part(own, own, **where), rows, *options, pure=False, **where)
+        )
+    return slabs
+
+
+def _read_rows(estimator: BaseForest, data: Any, vectors: dict[str, Any]) -> Dataset:
+    """Return what is known of the rows apart from their features."""
+    return replace(estimator._read(data, **vectors), blocks=list)  # type: ignore[arg-type]
+
+
+def _rank_slab(
+    data: Any, rows: Dataset, categorical: list[str], time_parts: bool, n_columns: int
+) -> tuple[_Columns, np.ndarray]:
+    dataset = with_features(rows, data, categorical or None, time_parts)
+    bins, features, ranks = rank_training(dataset, dataset.sample_weight, 1, n_columns)
+    # A new `Bins` leaves its search tables behind.
+    return _Columns(dataset.schema, replace(bins), features), ranks
+
+
+def _joined(slabs: list[_Columns]) -> _Columns:
+    schemas, bins, features = zip(*slabs, strict=True)
+    names = [name for schema in schemas for name in schema.names]
+    columns = dict(enumerate(chain.from_iterable(schema.columns for schema in schemas)))
+    schema = Schema(len(names), names, columns)
+    start = starts_of(np.concatenate([np.diff(part.edge_start) for part in bins]))
+    edges, centres = np.concatenate([b.edges for b in bins]), np.concatenate([f.centres for f in features])
+    return _Columns(schema, Bins(start, edges), Features(start, centres, schema.n_levels))
+
+
+def _recipe(estimator: BaseForest, rows: Dataset, slabs: list[_Columns]) -> Recipe:
+    schema, bins, features = _joined(slabs)
+    training = Training(replace(rows, schema=schema), bins, features, None, *estimator._encode_target(rows))
+    return estimator._recipe(training, Sampler(**estimator._sampling(training)))

@@ -1,0 +1,189 @@
+"""Ranks that lie on a cluster in slabs of columns, and the tasks that grow trees on them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from distributed import Client, Future, as_completed
+
+from fastforest.data.ranking import training_blocks
+from fastforest.engine.forest import Forest
+from fastforest.engine.growth import Grown, Sampler
+from fastforest.engine.growth.workspace import new_ranks
+from fastforest.estimators import memory
+from fastforest.estimators.out_of_core import AbsentRanks, mean_out_of_bag_in
+from fastforest.estimators.recipe import Recipe, Report, join_grown
+
+# A worker also holds slabs, targets and scratch space, and Dask spills at 60% of its limit.
+_SHARES_OF_A_WORKER = 4
+_ATTEMPTS = 3
+
+
+class Capacity(NamedTuple):
+    """The worker of each thread of a cluster, and the memory for rows on the smallest worker and thread."""
+
+    threads: list[str]
+    worker_bytes: int
+    thread_bytes: int
+
+    def place(self, task: int) -> dict[str, Any]:
+        """Return the options that deal a task to a thread. Dask would keep all tasks near their input."""
+        return {"workers": self.threads[task % len(self.threads)], "allow_other_workers": True}
+
+
+def capacity_of(client: Client, max_memory: Any) -> Capacity:
+    """Describe the workers that a cluster has now, waiting if it has none."""
+    while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
+        client.wait_for_workers(1)
+    limits = {address: worker["memory_limit"] for address, worker in workers.items()}
+    if not all(limits.values()):
+        limits = client.run(memory.free_bytes) | {address: size for address, size in limits.items() if size}
+    limit = memory.parse_size(max_memory) or min(limits.values()) // _SHARES_OF_A_WORKER
+    most = max(worker["nthreads"] for worker in workers.values())
+    threads = [address for k in range(most) for address, worker in workers.items() if k < worker["nthreads"]]
+    return Capacity(threads, limit, max(1, limit // most))
+
+
+class ClusterRanks(AbsentRanks):
+    """Ranks in the futures `slabs`. `recipe` is the workers' own copy of the fit's recipe."""
+
+    def __init__(
+        self, client: Client, slabs: list[Future], recipe: Future, shape: tuple[int, int], max_memory: Any
+    ) -> None:
+        self._client, self._slabs, self._recipe, self.shape = client, slabs, recipe, shape
+        self._capacity = capacity_of(client, max_memory)
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
+        return self._client.submit(function, *arguments, pure=False, **options)
+
+    def _pieces(self, rows: Any) -> list[Future]:
+        """Cut rows out of each slab, on the worker that holds it."""
+        return [self._submit(_take, slab, rows) for slab in self._slabs]
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Fetch the ranks of a few rows."""
+        return _side_by_side(self._client.gather(self._pieces(rows)))
+
+    def grow(self, recipe: Recipe, seeds: np.ndarray, report: Report) -> Grown:
+        """Deal trees to workers that each hold all ranks or, if those do not fit, the rows of a group."""
+        needs = memory.Needs(self.shape, recipe.sampler.max_rows, recipe.target, len(seeds))
+        if needs.all_ranks <= self._capacity.worker_bytes:
+            matrix, most = self._submit(_Matrix, self._slabs), len(seeds)
+        else:
+            matrix, most = (
+                None,
+                needs.trees_within(self._capacity.thread_bytes, "max_memory, on each thread,"),
+            )
+
+        def submit(trees: slice, where: dict[str, Any]) -> Future:
+            if matrix is not None:
+                return self._submit(_grow_on_all, self._recipe, matrix, seeds[trees], **where)
+            rows = self._submit(Recipe.drawn_rows, self._recipe, seeds[trees], **where)
+            return self._submit(_grow_on_drawn, self._recipe, rows, self._pieces(rows), seeds[trees], **where)
+
+        parts = {}
+        for trees, grown in self._deal(submit, _shrinking(len(seeds), len(self._capacity.threads), most)):
+            parts[trees.start] = grown
+            report(len(grown.gains))
+        del grown
+        return join_grown([parts.pop(first) for first in sorted(parts)])
+
+    def mean_out_of_bag(self, forest: Forest, sampler: Sampler, seeds: np.ndarray) -> np.ndarray:
+        """Send the forest to the workers, and give each thread runs of rows."""
+        (n_rows, n_features), limit = self.shape, self._capacity.thread_bytes // 2
+        n_small = -(-4 * n_rows * n_features // self._capacity.thread_bytes)
+        n_runs = min(n_rows, max(len(self._capacity.threads), n_small))
+        runs = [slice(*ends) for ends in pairwise(n_rows * k // n_runs for k in range(n_runs + 1))]
+
+        def submit(rows: slice, where: dict[str, Any]) -> Future:
+            pieces = self._pieces(rows)
+            return self._submit(_mean_out_of_bag, self._recipe, sent, seeds, rows, pieces, limit, **where)
+
+        means = np.empty((n_rows, forest.n_values))
+        for attempt in range(1, _ATTEMPTS + 1):
+            sent = self._client.scatter(forest, hash=False)
+            try:
+                for rows, part in self._deal(submit, iter(runs)):
+                    means[rows] = part
+                break
+            except CancelledError:  # a worker died with the only copy of the forest
+                if attempt == _ATTEMPTS:
+                    raise
+        return means
+
+    def _deal(
+        self, submit: Callable[[slice, dict[str, Any]], Future], shares: Iterator[slice]
+    ) -> Iterator[tuple[slice, Any]]:
+        """Keep one task on each thread, so that inputs never pile up; yield results as they come."""
+        running: dict[Future, tuple[slice, str]] = {}
+        finished = as_completed(loop=self._client.loop)
+
+        def fill() -> None:
+            capacity, busy = capacity_of(self._client, 1), Counter(worker for _, worker in running.values())
+            idle = (Counter(capacity.threads) - busy).elements()
+            for worker, share in zip(idle, shares, strict=False):
+                future = submit(share, capacity.place(capacity.threads.index(worker)))
+                running[future] = share, worker
+                finished.add(future)
+
+        try:
+            fill()
+            for future in finished:
+                share, _ = running.pop(future)
+                fill()
+                yield share, future.result()
+        finally:
+            self._client.cancel(list(running))
+
+
+def _shrinking(n_trees: int, n_threads: int, most: int) -> Iterator[slice]:
+    """Yield ever smaller runs of trees: few tasks, yet all threads end together."""
+    start = 0
+    while start < n_trees:
+        size = min(most, -(-(n_trees - start) // (2 * n_threads)))
+        yield slice(start, start + size)
+        start += size
+
+
+def _take(slab: np.ndarray, rows: Any) -> np.ndarray:
+    return slab[rows] if isinstance(rows, slice) else slab.take(rows, axis=0)
+
+
+def _side_by_side(pieces: list[np.ndarray]) -> np.ndarray:
+    ranks = new_ranks(len(pieces[0]), sum(piece.shape[1] for piece in pieces))
+    return np.concatenate(pieces, axis=1, out=ranks)
+
+
+class _Matrix:
+    """All ranks, which regain their padding on the way to another worker, so that no task copies them."""
+
+    def __init__(self, slabs: list[np.ndarray]) -> None:
+        self.ranks = _side_by_side(slabs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Matrix, ([self.ranks],)
+
+    def __sizeof__(self) -> int:
+        return self.ranks.nbytes
+
+
+def _grow_on_all(recipe: Recipe, matrix: _Matrix, seeds: np.ndarray) -> Grown:
+    return recipe.grow(matrix.ranks, seeds)
+
+
+def _grow_on_drawn(recipe: Recipe, rows: np.ndarray, pieces: list[np.ndarray], seeds: np.ndarray) -> Grown:
+    return recipe.on_rows(rows).grow(_side_by_side(pieces), seeds)
+
+
+def _mean_out_of_bag(
+    recipe: Recipe, forest: Forest, seeds: np.ndarray, rows: slice, pieces: list[np.ndarray], limit: int
+) -> np.ndarray:
+    ranks = _side_by_side(pieces)
+
+    def blocks() -> Iterator[np.ndarray]:
+        return (block for _, block in training_blocks(ranks))
+
+    return mean_out_of_bag_in(range(rows.start, rows.stop), blocks, forest, recipe.sampler, seeds, limit, 1)

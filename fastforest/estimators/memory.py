@@ -1,0 +1,101 @@
+"""What a fit needs of memory, what there is, and how many trees' rows can be held at once."""
+
+import contextlib
+import re
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from fastforest.engine.criteria import Target
+
+SMALL_BYTES = 2**26
+"""A need that is not worth asking the system about."""
+
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT])(i?)B?", re.IGNORECASE)
+_THRIFTY_BYTES = 800 * 10**6
+_THRIFTY_PASSES = 10
+_SCRATCH_BYTES_PER_DRAW = 40  # 63% of draws are distinct rows, each with 68 bytes of a thread's space
+_FEWER_ROWS = "Lower max_samples, so that trees grow in groups on only the rows that they draw"
+
+
+def free_bytes() -> int:
+    """Return how much more memory this process can use, on its machine and in its container."""
+    free = [psutil.virtual_memory().available + psutil.swap_memory().free]
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):  # no container, or "max"
+            free.append(int(Path(path).read_text()) - psutil.Process().memory_info().rss)
+    return max(0, min(free))
+
+
+def parse_size(max_memory: Any) -> int | None:
+    """Return `max_memory` in bytes."""
+    if max_memory is None or isinstance(max_memory, Real):
+        return None if max_memory is None else int(max_memory)  # type: ignore[call-overload]
+    if not (match := _SIZE.fullmatch(max_memory.strip())):
+        raise ValueError(f"max_memory must be a number of bytes or a size such as '2GB', not {max_memory!r}.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2].upper())))
+
+
+def format_size(n_bytes: float) -> str:
+    """Write a size for a message."""
+    power = min(4, (len(str(int(n_bytes))) - 1) // 3)
+    return f"{n_bytes / 1000**power:,.1f} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def require_memory(n_bytes: float, purpose: str, advice: str) -> None:
+    """Refuse a need that the free memory cannot meet."""
+    if n_bytes > SMALL_BYTES and n_bytes > (free := free_bytes()):
+        raise MemoryError(
+            f"This fit needs about {format_size(n_bytes)} for {purpose}, but {format_size(free)} is free. "
+            + advice
+        )
+
+
+class Needs:
+    """The memory that the rows of a fit take.
+
+    Parameters
+    ----------
+    shape : pair of int
+        The numbers of rows and features.
+    max_rows : int
+        The most distinct rows that a tree can draw.
+    target : Target
+    n_trees : int
+    """
+
+    def __init__(self, shape: tuple[int, int], max_rows: int, target: Target, n_trees: int) -> None:
+        self.shape, self.max_rows, self.n_trees = shape, max_rows, n_trees
+        self.all_ranks = 2 * shape[0] * shape[1]
+        # A drawn row has its ranks, its number, its weights and a copy of its targets.
+        self.one_tree = max_rows * (2 * shape[1] + 16 + 8 * target.n_outputs)
+
+    def trees_within(self, limit: int, source: str) -> int:
+        """Return how many trees' rows fit in a limit, which `source` names if not even one does."""
+        if self.one_tree > limit:
+            raise MemoryError(
+                f"The ranks of {self.shape[0]:,} rows by {self.shape[1]:,} features take "
+                f"{format_size(self.all_ranks)}, and the rows of one tree {format_size(self.one_tree)}, "
+                f"but {source} allows {format_size(limit)}. {_FEWER_ROWS}: "
+                f"up to {self.max_rows * limit // self.one_tree:,} rows fit. Or raise max_memory."
+            )
+        return limit // self.one_tree
+
+    def default_limit(self) -> int:
+        """Return the memory for rows where the user has set none: little, if that costs few passes."""
+        half_free = free_bytes() // 2
+        is_cheap = self.n_trees <= _THRIFTY_PASSES * (_THRIFTY_BYTES // self.one_tree)
+        limit = min(_THRIFTY_BYTES, half_free) if is_cheap else half_free
+        return limit if self.one_tree <= limit else self.all_ranks
+
+    def require(self, held_bytes: int, n_workers: int) -> None:
+        """Refuse a fit whose rows and scratch space clearly cannot be had."""
+        n_workers = min(n_workers, self.n_trees)
+        require_memory(
+            held_bytes + n_workers * self.max_rows * _SCRATCH_BYTES_PER_DRAW,
+            f"{self.shape[0]:,} rows by {self.shape[1]:,} features with n_jobs={n_workers}",
+            f"{_FEWER_ROWS}; or lower n_jobs or max_memory, or use fewer columns.",
+        )
