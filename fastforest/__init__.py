@@ -2,6 +2,8 @@
 
 from fastforest.data.table import Table
 from fastforest.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest.estimators.imputer import ForestImputer
+from fastforest.estimators.isolation import IsolationForest
 from fastforest.estimators.quantile_forest import RandomForestQuantileRegressor
 from fastforest.estimators.random_forest import (
     ExtraTreesClassifier,
@@ -10,6 +12,7 @@ from fastforest.estimators.random_forest import (
     RandomForestRegressor,
 )
 from fastforest.estimators.search import OOBSearch
+from fastforest.estimators.unsupervised import UnsupervisedForest
 from fastforest.io.model_file import load
 
 __all__ = [
@@ -17,10 +20,13 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "ForestImputer",
+    "IsolationForest",
     "OOBSearch",
     "RandomForestClassifier",
     "RandomForestQuantileRegressor",
     "RandomForestRegressor",
     "Table",
+    "UnsupervisedForest",
     "load",
 ]

@@ -131,7 +131,7 @@ class Schema:
             if source.n_rows == 0:
                 raise no_rows_error(source.n_columns)
             return matrix_blocks(source.values)
-        return self.blocks(source, self._match(source, owner))
+        return self.blocks(source, self.match(source, owner))
 
     def encode_batches(
         self,
@@ -148,10 +148,10 @@ class Schema:
         """
         source, keep = open_source(X), list(dict.fromkeys(keep))
         if not keep:
-            names = self._match(source, owner)
+            names = self.match(source, owner)
             return ((pa.table({}), block) for block in self.blocks(source, names))
         source.require(keep, "columns that were asked for")
-        names = self._match(source, owner, dict.fromkeys(keep, "verbatim") | dict(parse or {}))
+        names = self.match(source, owner, dict.fromkeys(keep, "verbatim") | dict(parse or {}))
         tables = self._tables(source, list(dict.fromkeys(names + keep)))
         return ((table.select(keep), self._encode_table(table.select(names), names)) for table in tables)
 
@@ -170,7 +170,7 @@ class Schema:
         if table is None:
             raise no_rows_error(len(names))
 
-    def _match(self, source: Source, owner: str, extras: Mapping[str, str] | None = None) -> list[str]:
+    def match(self, source: Source, owner: str, extras: Mapping[str, str] | None = None) -> list[str]:
         """Return the source's name for each column, and tell it what they held at fit."""
         if self._names is not None and source.has_names:
             names = self._names

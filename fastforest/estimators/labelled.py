@@ -11,7 +11,7 @@ from fastforest.data.dataset import named_columns, read_vectors, rows_with_targe
 from fastforest.data.ranking import rank_blocks
 from fastforest.data.source import quoted
 from fastforest.data.table import open_source
-from fastforest.estimators.base import BaseForest, join_rows
+from fastforest.estimators.base import BaseForest, FittedTrees, join_rows
 from fastforest.estimators.fingerprint import check_training_rows
 from fastforest.estimators.parameters import count_workers
 from fastforest.estimators.regression import as_numbers
@@ -39,7 +39,8 @@ def read_labelled(
         raise ValueError("y is None: scoring needs the target, or the name of its column.")
     classes = model._class_lists() if is_classifier(model) else []
     given = {"y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight})
-    ranks, vectors = _read(model, X, given, classes)
+    kinds = ["text" if isinstance(labels[0], str) else "any" for labels in classes]
+    ranks, vectors = read_beside(model, X, given, kinds)
     kept = rows_with_target(vectors["y"], model.drop_missing_target)
     ranks, y = ranks if kept is None else ranks[kept], targets.kept_target(vectors["y"], kept)
     weights = None if sample_weight is None else targets.kept_weights(vectors["sample_weight"], kept)
@@ -54,14 +55,14 @@ def read_labelled(
     return ranks, Truth(y if classes else values, values, classes, weights)
 
 
-def _read(
-    model: BaseForest, X: Any, given: dict[str, Any], classes: list[np.ndarray]
+def read_beside(
+    model: FittedTrees, X: Any, given: dict[str, Any], kinds: list[str]
 ) -> tuple[np.ndarray, dict[str, targets.Vector]]:
+    """Return the ranks of all rows and a vector for each role. `kinds` says how to parse y in a CSV file."""
     source, owner = open_source(X), type(model).__name__
     named = {role: names for role, value in given.items() if (names := targets.column_names(value, source))}
     parse = dict.fromkeys(named_columns(named), "number")
-    for name, labels in zip(named.get("y", ()), classes, strict=False):
-        parse[name] = "text" if isinstance(labels[0], str) else "any"
+    parse.update(zip(named.get("y", ()), kinds, strict=False))
     tables: list[pa.Table] = []
     blocks: list[np.ndarray] = []
     for table, block in model.schema_.encode_batches(source, list(parse), owner, parse=parse):

@@ -112,7 +112,8 @@ def count_features(value: Any, n_features: int) -> int:
     return min(int(value), n_features) if isinstance(value, Integral) else max(1, int(value * n_features))
 
 
-def _count_rows(value: Any, n_rows: int) -> int:
+def count_rows(value: Any, n_rows: int) -> int:
+    """Resolve a parameter such as `min_samples_leaf`."""
     return int(value) if isinstance(value, Integral) else math.ceil(value * n_rows)
 
 
@@ -125,8 +126,8 @@ def resolve_settings(estimator: Any, schema: Schema, target: Target, n_rows: int
         max_features_per_tree=features_per_tree,
         random_cuts=estimator._cuts_at_random,
         max_depth=estimator.max_depth,
-        min_samples_split=_count_rows(estimator.min_samples_split, n_rows),
-        min_samples_leaf=_count_rows(estimator.min_samples_leaf, n_rows),
+        min_samples_split=count_rows(estimator.min_samples_split, n_rows),
+        min_samples_leaf=count_rows(estimator.min_samples_leaf, n_rows),
         min_weight_fraction_leaf=estimator.min_weight_fraction_leaf,
         min_impurity_decrease=estimator.min_impurity_decrease,
         max_leaf_nodes=estimator.max_leaf_nodes,
