@@ -72,7 +72,7 @@ def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
 
 
 def _decimal_marks(rows: list[list[str]]) -> set[str]:
-    cells = (cell for row in rows for cell in row if not _GROUPED.fullmatch(cell))
+    cells = (cell for row in rows for cell in row[:200] if not _GROUPED.fullmatch(cell))
     return {match[1] for cell in cells if (match := _FRACTION.fullmatch(cell))}
 
 

@@ -200,6 +200,8 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
     fingerprint_: dict[str, str]
     importance_sums_: np.ndarray
     n_outputs_: int
+    n_dropped_rows_: int
+    target_names_: list[str] | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the forest.
@@ -332,6 +334,8 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
             check_sampling(self.sampling_, self.tree_seeds_, self.forest_.n_trees)
         check_array(self.importance_sums_, "importance_sums_", np.float64, (self.forest_.n_features,))
         require(0 < self.n_outputs_ <= self.forest_.n_values, "n_outputs_")
+        require(self.n_dropped_rows_ >= 0, "n_dropped_rows_")
+        require(self.target_names_ is None or len(self.target_names_) == self.n_outputs_, "target_names_")
 
     def _new_trees(
         self, training: Training, sampling: dict[str, Any], sampler: Sampler, first: int = 0

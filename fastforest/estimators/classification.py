@@ -13,7 +13,7 @@ from fastforest.engine.votes import with_votes
 from fastforest.estimators.base import BaseForest, Training, join_rows
 from fastforest.estimators.class_weights import rows_with_weight, weigh_classes
 from fastforest.estimators.out_of_bag import score_estimated_rows
-from fastforest.estimators.targets import as_columns, number_classes
+from fastforest.estimators.targets import as_columns, check_probability_size, number_classes
 from fastforest.io.checks import check_array, require
 
 CLASSIFICATION_CONSTRAINTS = {
@@ -42,6 +42,8 @@ class ForestClassifier(ClassifierMixin, BaseForest):
     def _encode_target(self, dataset: Dataset) -> tuple[Target, np.ndarray | None, dict[str, Any]]:
         classes, numbers = zip(*map(number_classes, as_columns(dataset.y).T), strict=True)
         target = Target(np.column_stack(numbers), tuple(map(len, classes)))
+        if self.oob_score:
+            check_probability_size(dataset.n_rows, target.n_values, "set oob_score=False")
         weights = dataset.sample_weight
         if self.class_weight is not None and not self._balances_each_tree():
             weights = weigh_classes(self.class_weight, classes, target, weights)
@@ -98,6 +100,14 @@ class ForestClassifier(ClassifierMixin, BaseForest):
             check_array(classes, "classes_", np.generic, (None,))
         counts = [len(classes) for classes in self._class_lists()]
         require(min(counts) and self.forest_.n_values == (1 if counts == [2] else sum(counts)), "classes_")
+
+    def _mean_values(self, X: Any) -> np.ndarray:
+        blocks, n_rows = [], 0
+        for ranks in self._rank(X):
+            n_rows += len(ranks)
+            check_probability_size(n_rows, self.forest_.n_values, "use predict or predict_batches")
+            blocks.append(self._mean_of(ranks))
+        return join_rows(blocks)
 
     def _class_lists(self) -> list[np.ndarray]:
         return [self.classes_] if self.n_outputs_ == 1 else self.classes_

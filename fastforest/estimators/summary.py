@@ -30,7 +30,7 @@ def model_facts(model: Any) -> dict[str, Any]:
     return {
         "estimator": type(model).__name__,
         "parameters": _changed_parameters(model),
-        "rows": getattr(model, "sampling_", {}).get("n_rows"),
+        "rows": (getattr(model, "sampling_", None) or {}).get("n_rows"),
         "dropped_rows": getattr(model, "n_dropped_rows_", 0),
         "targets": getattr(model, "target_names_", None),
         "classes": classes,

@@ -8,6 +8,8 @@ from sklearn.exceptions import DataConversionWarning
 
 MAX_CLASSES = 2**16
 _SMALL_RANGE = 2**16
+_MANY_CLASSES = 1000
+_MOST_SHARES_OF_MANY_CLASSES = 2**28  # 2 GiB
 
 
 def as_columns(y: np.ndarray) -> np.ndarray:
@@ -60,6 +62,16 @@ def _check_classes(classes: np.ndarray) -> None:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it an identifier, "
             "or a number for a regressor?"
+        )
+
+
+def check_probability_size(n_rows: int, n_classes: int, advice: str) -> None:
+    """Refuse the rows-by-classes array that an identifier, taken for a target, would fill memory with."""
+    if n_classes > _MANY_CLASSES and n_rows * n_classes > _MOST_SHARES_OF_MANY_CLASSES:
+        raise ValueError(
+            f"Probabilities of {n_classes:,} classes for {n_rows:,} rows would take "
+            f"{8 * n_rows * n_classes / 2**30:,.1f} GiB, and the limit past {_MANY_CLASSES:,} classes is "
+            f"2 GiB. Is the target an identifier, or a number for a regressor? If not, {advice}."
         )
 
 

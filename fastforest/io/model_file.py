@@ -101,6 +101,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ModelFileError(f"This release of fastforest has no estimator {content['class']!r}.")
         estimator = kind(**{name: decoder.decode(value) for name, value in content["parameters"].items()})
         _restore(estimator, content["fitted"], decoder)
+        _check_parameters(estimator)
         return estimator
 
     try:
@@ -127,6 +128,7 @@ class _Writer(Encoder):
                 f"A model file holds only data and fastforest's own estimators, and {kind.__qualname__} is "
                 "neither. Store this model with pickle or joblib instead."
             )
+        _check_parameters(value)
         parameters = {name: self._encode_parameter(value, name) for name in value.get_params(deep=False)}
         fitted = {
             name: self.encode(item) for name, item in _attributes(value).items() if _is_fitted_name(name)
@@ -152,6 +154,12 @@ def _exported(name: str) -> Any:
     """Return the estimator class that `fastforest` exports under a name, or None."""
     kind = getattr(importlib.import_module("fastforest"), name, None)
     return kind if isinstance(kind, type) and issubclass(kind, SaveMixin) else None
+
+
+def _check_parameters(estimator: Any) -> None:
+    """Check a fitted estimator's parameters, since some of them, such as `n_jobs`, are used to predict."""
+    if hasattr(estimator, "_parameter_constraints") and any(map(_is_fitted_name, vars(estimator))):
+        estimator._validate_params()
 
 
 def _is_fitted_name(name: str) -> bool:

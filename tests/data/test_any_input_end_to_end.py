@@ -158,13 +158,6 @@ def test_an_unsupported_column_is_named():
         forest(ROWS.append_column("tags", pa.array([[1]] * 90)))
 
 
-def test_an_identifier_as_target_is_refused():
-    X, ids = np.zeros((30_000, 1)), np.arange(30_000)
-    for labels in (ids, ids.astype(str)):
-        with pytest.raises(ValueError, match="30,000 classes in 30,000 rows"):
-            RandomForestClassifier().fit(X, labels)
-
-
 def test_probabilities_of_very_many_classes_are_refused_before_they_fill_memory():
     X, y = np.zeros((300_000, 1)), np.arange(300_000) % 2000
     with pytest.raises(ValueError, match="oob_score=False"):

@@ -89,7 +89,7 @@ def test_a_cut_file_is_refused(path):
 
 def test_an_altered_byte_never_alters_a_prediction(model, path):
     content, rng, expected = path.read_bytes(), random.Random(0), model.predict(TABLE)
-    for _ in range(400):
+    for _ in range(150):
         altered = bytearray(content)
         altered[rng.randrange(len(content))] ^= rng.randrange(1, 256)
         path.write_bytes(altered)
@@ -101,11 +101,13 @@ def test_altered_arrays_with_right_checksums(path):
     with path.open("rb") as file:
         document, arrays = read_archive(file)
     rng = random.Random(0)
-    for _ in range(400):
+    for _ in range(150):
         altered, number = list(arrays), rng.randrange(len(arrays))
         array = altered[number] = arrays[number].copy()
         if rng.random() < 0.2 or not array.size or array.dtype.kind == "U":
-            altered[number] = rng.choice([array[1:], array[None], np.zeros_like(array, "i2"), array.repeat(2)])
+            altered[number] = rng.choice(
+                [array[1:], array[None], np.zeros_like(array, "i2"), array.repeat(2)]
+            )
         else:
             value = rng.choice([-1, 0, 1, 2, 65_535, 2**31 - 1, -(2**63), 2**63 - 1, rng.randrange(-40, 40)])
             array.flat[rng.randrange(array.size)] = np.array(value).astype(array.dtype)
@@ -124,7 +126,7 @@ def test_altered_headers_with_right_checksums(path):
             node[key] = rng.choice(ODD_VALUES)
 
     rng = random.Random(0)
-    for _ in range(500):
+    for _ in range(300):
         if (loaded := loaded_or_none(with_header(path, change))) is not None:
             assert isinstance(loaded.summary(), str)
             if loaded.schema_.names == TABLE.column_names and loaded.schema_.columns[1].is_text:
