@@ -17,23 +17,22 @@ from fastforest.engine.runtime.threads import Kernel
 from fastforest.engine.walk import Values, values_of
 
 _WALKERS = 256
-_STEPS_BETWEEN_SWEEPS = 3
-_ROWS_PER_TASK = 256
+_STEPS_BETWEEN_SWEEPS = 4
+_ROWS_PER_TASK = 4096
 _WALKS_PER_LAUNCH = 2**25  # about a second at most, so that Python sees Ctrl-C
 
 
 class _Walkers(NamedTuple):
-    """Walkers by number, those still moving, and the last walk in which each trial parted."""
+    """The walkers that are still moving, all by number, and the last walk in which each trial parted."""
 
-    tree: Pointer
+    node: Pointer
     group: Pointer
     own_at: Pointer
     donor_at: Pointer
+    number: Pointer
     change_at: Pointer
     old_leaf: Pointer
-    end: Pointer
-    moving: Pointer
-    node: Pointer
+    new_leaf: Pointer
     parted_in: Pointer
 
 
@@ -45,59 +44,62 @@ class _Job(NamedTuple):
     ranks: Pointer
     n_features: int
     n_rows: int
-    group_of_feature: Pointer
-    donors: Pointer
+    group_of_code: Pointer
+    donors_at: Pointer
     n_repeats: int
     in_bag: Pointer
     skips_in_bag: bool
     changes: Pointer
     first_row: int
     stop_row: int
+    rows_per_task: int
 
 
 @step
-def _follow_path(job: _Job, walkers: _Walkers, tree: int, row: int, count: int) -> int:
+def _follow_path(job: _Job, routes: Routes, walkers: _Walkers, tree: int, row: int, count: int) -> int:
     """Walk a row down a tree, and add a walker for each group and repeat that parts from its path."""
-    routes, first, walk = job.routes, count, tree * job.n_rows + row + 1
-    node, own_at = routes.node_start[tree], row * job.n_features
+    first, walk = count, tree * job.n_rows + row + 1
+    node, own_at, donors_at = routes.node_start[tree], row * job.n_features, job.donors_at[row]
     while routes.child[node] > 0:
         right = goes_right(routes, tree, node, job.ranks + own_at)
-        group, left = job.group_of_feature[routes.feature_code[node] >> 1], node + routes.child[node]
+        group, left = job.group_of_code[routes.feature_code[node]], node + routes.child[node]
+        parted_in = walkers.parted_in + group * job.n_repeats
         for repeat in range(job.n_repeats if group >= 0 else 0):
-            trial, donor_at = group * job.n_repeats + repeat, job.donors[row][repeat] * job.n_features
-            parts = (goes_right(routes, tree, node, job.ranks + donor_at) != right) & (
-                walkers.parted_in[trial] != walk
-            )
-            walkers.parted_in[trial] = pick(parts, walk, walkers.parted_in[trial])
-            walkers.node[count], walkers.group[count] = left + 1 - right, group
-            walkers.donor_at[count], walkers.change_at[count] = donor_at, trial
+            donor_right = goes_right(routes, tree, node, job.ranks + donors_at[repeat])
+            parts = (donor_right != right) & (parted_in[repeat] != walk)
+            parted_in[repeat] = pick(parts, walk, parted_in[repeat])
+            walkers.node[count], walkers.group[count], walkers.number[count] = left + 1 - right, group, repeat
             count += parts
         node = left + right
+    old_leaf = job.values.leaf_start[tree] + ~routes.child[node]
     for i in range(first, count):
-        walkers.tree[i], walkers.own_at[i], walkers.moving[i] = tree, own_at, i
-        walkers.old_leaf[i] = job.values.leaf_start[tree] + ~routes.child[node]
-        walkers.change_at[i] = (walkers.change_at[i] * job.n_rows + row) * job.values.n_values
+        repeat = walkers.number[i]
+        walkers.own_at[i], walkers.donor_at[i], walkers.number[i] = own_at, donors_at[repeat], i
+        walkers.old_leaf[i] = old_leaf
+        walkers.change_at[i] = (walkers.group[i] * job.n_repeats + repeat) * job.n_rows + row
     return count
 
 
 @step
-def _walk_on(job: _Job, walkers: _Walkers, count: int) -> None:
-    routes = job.routes
+def _walk_on(job: _Job, routes: Routes, walkers: _Walkers, tree: int, count: int) -> None:
     while count:
         for _ in range(_STEPS_BETWEEN_SWEEPS):
             for i in range(count):
-                node, walker = walkers.node[i], walkers.moving[i]
-                is_permuted = job.group_of_feature[routes.feature_code[node] >> 1] == walkers.group[walker]
-                ranks_at = pick(is_permuted, walkers.donor_at[walker], walkers.own_at[walker])
-                right = goes_right(routes, walkers.tree[walker], node, job.ranks + ranks_at)
-                walkers.node[i] = node + max(routes.child[node], 0) + right
-        n_moving = 0
+                node = walkers.node[i]
+                is_permuted = job.group_of_code[routes.feature_code[node]] == walkers.group[i]
+                ranks_at = pick(is_permuted, walkers.donor_at[i], walkers.own_at[i])
+                child = np.int64(routes.child[node])
+                right = goes_right(routes, tree, node, job.ranks + ranks_at)
+                walkers.node[i] = node + (child & ~(child >> 63)) + right
+        kept = 0
         for i in range(count):
-            child = routes.child[walkers.node[i]]
-            walkers.end[walkers.moving[i]] = ~child
-            walkers.node[n_moving], walkers.moving[n_moving] = walkers.node[i], walkers.moving[i]
-            n_moving += child >= 0
-        count = n_moving
+            node, number = walkers.node[i], walkers.number[i]
+            child = routes.child[node]
+            walkers.new_leaf[number] = ~child
+            walkers.node[kept], walkers.number[kept], walkers.group[kept] = node, number, walkers.group[i]
+            walkers.own_at[kept], walkers.donor_at[kept] = walkers.own_at[i], walkers.donor_at[i]
+            kept += child >= 0
+        count = kept
 
 
 @step
@@ -115,22 +117,34 @@ def _add_change(values: Values, old: int, new: int, changes: Pointer) -> None:
             changes[column] += after - values.value[old * values.n_values + column]
 
 
+@step
+def _permute_rows(job: _Job, walkers: _Walkers, tree: int, row: int, stop: int, has_levels: bool) -> None:
+    node_start, child, feature_code, threshold, level_start, level_order, _ = job.routes
+    routes = Routes(node_start, child, feature_code, threshold, level_start, level_order, has_levels)
+    while row < stop:
+        count = np.int64(0)
+        while count < _WALKERS and row < stop:
+            if not (job.skips_in_bag and job.in_bag[tree][row] != 0):
+                count = _follow_path(job, routes, walkers, tree, row, count)
+            row += 1
+        _walk_on(job, routes, walkers, tree, count)
+        for i in range(count):
+            new_leaf, change_at = job.values.leaf_start[tree] + walkers.new_leaf[i], walkers.change_at[i]
+            _add_change(
+                job.values, walkers.old_leaf[i], new_leaf, job.changes + change_at * job.values.n_values
+            )
+
+
 @Kernel
 def _permute(job: _Job, task: int, worker: int) -> None:
-    walkers, first = rows_of(job.walkers, worker), job.first_row + task * _ROWS_PER_TASK
-    stop = min(first + _ROWS_PER_TASK, job.stop_row)
+    walkers, first = rows_of(job.walkers, worker), job.first_row + task * job.rows_per_task
+    stop = min(first + job.rows_per_task, job.stop_row)
     for tree in range(job.n_trees):
-        row = first
-        while row < stop:
-            count = np.int64(0)
-            while count < _WALKERS and row < stop:
-                if not (job.skips_in_bag and job.in_bag[tree][row] != 0):
-                    count = _follow_path(job, walkers, tree, row, count)
-                row += 1
-            _walk_on(job, walkers, count)
-            for i in range(count):
-                new_leaf = job.values.leaf_start[tree] + walkers.end[i]
-                _add_change(job.values, walkers.old_leaf[i], new_leaf, job.changes + walkers.change_at[i])
+        # Each call gets a constant, so that numeric forests pay nothing for categories.
+        if job.routes.has_levels:
+            _permute_rows(job, walkers, tree, first, stop, True)
+        else:
+            _permute_rows(job, walkers, tree, first, stop, False)
 
 
 def add_changes(
@@ -159,11 +173,15 @@ def add_changes(
     walkers = _Walkers(*(scratch(n_workers, room, np.int64) for _ in _Walkers._fields))
     trees = forest.routes, values_of(forest), walkers, forest.n_trees
     rows = as_input(ranks, RANK).ravel(), n_features, n_rows
-    trials = as_input(group_of_feature, np.int64), as_input(donors, np.int64), n_repeats
+    trials = (
+        as_input(group_of_feature.repeat(2), np.int64),
+        as_input(donors * n_features, np.int64),
+        n_repeats,
+    )
     skipped = as_input(np.empty((0, 0), bool) if in_bag is None else in_bag), in_bag is not None
-    walks_per_task = _ROWS_PER_TASK * forest.n_trees * n_repeats * min(n_groups, 32)
-    launch_rows = _ROWS_PER_TASK * n_workers * max(1, _WALKS_PER_LAUNCH // walks_per_task)
+    launch_rows = n_workers * max(1, _WALKS_PER_LAUNCH // (forest.n_trees * n_repeats * min(n_groups, 32)))
     for first in range(0, n_rows, launch_rows):
-        stop = min(first + launch_rows, n_rows)
-        job = _Job(*trees, *rows, *trials, *skipped, changes.ravel(), first, stop)
-        _permute(job, -(-(stop - first) // _ROWS_PER_TASK), n_workers)
+        count = min(launch_rows, n_rows - first)
+        n_tasks = n_workers * -(-count // (_ROWS_PER_TASK * n_workers))
+        extent = first, first + count, -(-count // n_tasks)
+        _permute(_Job(*trees, *rows, *trials, *skipped, changes.ravel(), *extent), n_tasks, n_workers)
