@@ -132,3 +132,18 @@ def training_blocks(ranks: Any) -> Iterator[tuple[slice, np.ndarray]]:
     ):
         yield slice(start, start + len(block)), np.ascontiguousarray(block)
         start += len(block)
+
+
+def hold_ranks(blocks: Iterable[Any], bins: Bins, n_workers: int) -> Any:
+    """Return the ranks of all blocks in the form of training ranks: sparse input stays sparse."""
+    parts: list[np.ndarray] = []
+    for block in blocks:
+        if sparse.issparse(block):  # a sparse matrix is one block
+            return rank_sparse(block, bins, n_workers)
+        parts += rank_blocks([block], bins, n_workers)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def take_rows(ranks: Any, rows: slice | np.ndarray) -> Any:
+    """Return some rows of training ranks."""
+    return ranks._replace(entries=ranks.entries[rows]) if isinstance(ranks, SparseRanks) else ranks[rows]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64
 
-from fastforest.data.ranking import training_blocks
+from fastforest.data.ranking import take_rows, training_blocks
 
 _MOST_CELLS = 2**21  # of a larger table, evenly spaced rows stand for all
 
@@ -18,22 +18,22 @@ def sampled_rows(shape: tuple[int, int]) -> slice:
 def fingerprint(ranks: Any, targets: np.ndarray | None) -> dict[str, str]:
     """Return digests of ranked rows, and of targets that are numbers or class numbers."""
     rows = xxh3_64(str(ranks.shape[0]).encode())
-    for _, block in training_blocks(ranks[sampled_rows(ranks.shape)]):
+    for _, block in training_blocks(take_rows(ranks, sampled_rows(ranks.shape))):
         rows.update(block.data)
     if targets is None:
         return {"X": rows.hexdigest()}
     return {"X": rows.hexdigest(), "y": xxh3_64(np.ascontiguousarray(targets).data).hexdigest()}
 
 
-def check_training_rows(model: Any, ranks: np.ndarray, targets: np.ndarray | None = None) -> None:
+def check_training_rows(model: Any, ranks: Any, targets: np.ndarray | None = None) -> None:
     """Refuse all but the rows on which a bootstrapped forest was fitted, in their order."""
     sampler = model._fitted_sampler()
     if not sampler.bootstrap:
         raise ValueError("No row is out of bag: that needs a forest that was fitted with bootstrap=True.")
     problem, n_rows = None, sampler.n_rows
-    if len(ranks) != n_rows:
+    if ranks.shape[0] != n_rows:
         dropped = f", after dropping {model.n_dropped_rows_:,} without a target" * (model.n_dropped_rows_ > 0)
-        problem = f"X has {len(ranks):,} rows, and the forest was fitted on {n_rows:,}{dropped}"
+        problem = f"X has {ranks.shape[0]:,} rows, and the forest was fitted on {n_rows:,}{dropped}"
     for name, digest in fingerprint(ranks, targets).items():
         if problem is None and digest != model.fingerprint_[name]:
             problem = f"{name} differs from the {name} given to fit"

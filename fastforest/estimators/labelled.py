@@ -1,5 +1,6 @@
 """Read rows together with their targets and weights, as a fitted model sees them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ from sklearn.base import is_classifier
 
 from fastforest.data import targets
 from fastforest.data.dataset import named_columns, read_vectors, rows_with_target
-from fastforest.data.ranking import rank_blocks
+from fastforest.data.ranking import hold_ranks, take_rows
 from fastforest.data.source import quoted
 from fastforest.data.table import open_source
-from fastforest.estimators.base import BaseForest, FittedTrees, join_rows
+from fastforest.estimators.base import BaseForest, FittedTrees
 from fastforest.estimators.fingerprint import check_training_rows
 from fastforest.estimators.parameters import count_workers
 from fastforest.estimators.regression import as_numbers
@@ -30,7 +31,7 @@ def fitted_forest(model: Any) -> BaseForest:
 
 def read_labelled(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, oob: bool = False
-) -> tuple[np.ndarray, Truth]:
+) -> tuple[Any, Truth]:
     """Return the ranks of all rows and their truth, reading `X` once. `y` and the weights may be names.
 
     With `oob`, only the training rows are accepted, and those that had no weight have none now.
@@ -42,7 +43,7 @@ def read_labelled(
     kinds = ["text" if isinstance(labels[0], str) else "any" for labels in classes]
     ranks, vectors = read_beside(model, X, given, kinds)
     kept = rows_with_target(vectors["y"], model.drop_missing_target)
-    ranks, y = ranks if kept is None else ranks[kept], targets.kept_target(vectors["y"], kept)
+    ranks, y = ranks if kept is None else take_rows(ranks, kept), targets.kept_target(vectors["y"], kept)
     weights = None if sample_weight is None else targets.kept_weights(vectors["sample_weight"], kept)
     y = y.reshape(len(y), -1)
     if y.shape[1] != model.n_outputs_:
@@ -57,19 +58,21 @@ def read_labelled(
 
 def read_beside(
     model: FittedTrees, X: Any, given: dict[str, Any], kinds: list[str]
-) -> tuple[np.ndarray, dict[str, targets.Vector]]:
+) -> tuple[Any, dict[str, targets.Vector]]:
     """Return the ranks of all rows and a vector for each role. `kinds` says how to parse y in a CSV file."""
     source, owner = open_source(X), type(model).__name__
     named = {role: names for role, value in given.items() if (names := targets.column_names(value, source))}
     parse = dict.fromkeys(named_columns(named), "number")
     parse.update(zip(named.get("y", ()), kinds, strict=False))
     tables: list[pa.Table] = []
-    blocks: list[np.ndarray] = []
-    for table, block in model.schema_.encode_batches(source, list(parse), owner, parse=parse):
-        tables.append(table)
-        blocks += rank_blocks([block], model.bins_, count_workers(model.n_jobs))
-    ranks = join_rows(blocks)
-    return ranks, read_vectors(given, named, pa.concat_tables(tables), len(ranks))
+
+    def blocks() -> Iterator[Any]:
+        for table, block in model.schema_.encode_batches(source, list(parse), owner, parse=parse):
+            tables.append(table)
+            yield block
+
+    ranks = hold_ranks(blocks(), model.bins_, count_workers(model.n_jobs))
+    return ranks, read_vectors(given, named, pa.concat_tables(tables), ranks.shape[0])
 
 
 def _places(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:

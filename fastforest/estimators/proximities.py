@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils._param_validation import Interval, validate_params
 
 from fastforest.data import targets
+from fastforest.data.ranking import training_blocks
 from fastforest.engine import walk
 from fastforest.engine.neighbours import nearest_rows, squared_proximities
 from fastforest.estimators.base import FittedTrees, join_rows
@@ -116,13 +117,14 @@ def _leaves_and_classes(model: FittedTrees, X: Any, y: Any) -> tuple[np.ndarray,
         return leaves, np.zeros(len(leaves), np.int32)
     ranks, vectors = read_beside(model, X, {"y": y}, ["any"])
     labels, missing, _ = vectors["y"]
-    if labels.size != len(ranks):
+    if labels.size != ranks.shape[0]:
         raise ValueError(f"y must hold one class for each row, but has shape {labels.shape}.")
     if missing is not None:
         raise ValueError(
             f"Input y contains NaN: the class is missing in {targets.count_rows(missing.sum())}."
         )
-    return _leaves_of(model, [ranks]), number_classes(labels.ravel())[1]
+    blocks = (block for _, block in training_blocks(ranks))
+    return _leaves_of(model, blocks), number_classes(labels.ravel())[1]
 
 
 def _standardised(remoteness: np.ndarray) -> np.ndarray:

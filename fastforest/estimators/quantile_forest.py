@@ -1,11 +1,11 @@
 """A regression forest that also predicts quantiles, from the targets that its leaves hold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fastforest.data.ranking import training_blocks
+from fastforest.data.ranking import hold_ranks, training_blocks
 from fastforest.engine import walk
 from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.growth import Sampler
@@ -112,14 +112,17 @@ class RandomForestQuantileRegressor(RegressionForestParameters, ForestRegressor)
             blocks.append(np.stack(found, axis=1)[..., positions.reshape(asked.shape)])
         return one_or_many(join_rows(blocks))
 
-    def _leaves(self, blocks: Any) -> Iterator[np.ndarray]:
+    def _leaves(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         step, n_workers = max(1, _NODES_PER_BLOCK // self.forest_.n_trees), count_workers(self.n_jobs)
         for ranks in blocks:
             for first in range(0, len(ranks), step):
                 yield walk.find_leaves(self.forest_, ranks[first : first + step], n_workers)
 
-    def _training_ranks(self, X: Any) -> np.ndarray:
-        ranks = join_rows(list(self._rank(X)))
+    def _training_ranks(self, X: Any) -> Any:
+        self._check_fitted()
+        ranks = hold_ranks(
+            self.schema_.encode(X, type(self).__name__), self.bins_, count_workers(self.n_jobs)
+        )
         check_training_rows(self, ranks)
         return ranks
 
@@ -128,7 +131,7 @@ class RandomForestQuantileRegressor(RegressionForestParameters, ForestRegressor)
         ranks, first = self._training_ranks(X), 0
         drawn = bags(self._fitted_sampler(), self.tree_seeds_, count_workers(self.n_jobs))
         bits = np.concatenate([np.packbits(in_bag, axis=1) for _, in_bag in drawn])
-        for nodes in self._leaves([ranks]):
+        for nodes in self._leaves(block for _, block in training_blocks(ranks)):
             stop = first + len(nodes)
             in_bag = np.unpackbits(bits[:, first // 8 : stop // 8 + 1], axis=1)[:, first % 8 :]
             nodes |= -in_bag[:, : len(nodes)].view(np.int8).T

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
+from fastforest.data.ranking import training_blocks
 from fastforest.data.schema import Schema
 from fastforest.data.source import generated_names, quoted
 from fastforest.engine import walk
 from fastforest.engine.forest import Forest
 from fastforest.engine.permuting import add_changes
-from fastforest.estimators.base import BaseForest
+from fastforest.estimators.base import BaseForest, join_rows
 from fastforest.estimators.labelled import fitted_forest, read_labelled
 from fastforest.estimators.out_of_bag import bags
 from fastforest.estimators.parameters import count_workers
@@ -68,6 +69,7 @@ def permutation_importance(
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
     names, features = _resolve_groups(groups, model.schema_)
     ranks, truth = read_labelled(model, X, y, sample_weight, oob=oob)
+    ranks = join_rows([block for _, block in training_blocks(ranks)])  # any row may be a donor
     predictions = _Predictions(model, ranks, oob)
     means = predictions.means
     baseline, falls = score_means(truth, means, scoring), np.zeros((len(names), n_repeats))

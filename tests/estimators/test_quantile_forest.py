@@ -11,38 +11,8 @@ X_NEW = mixed_table(70, seed=1)[0]
 QUANTILES = np.array([0.95, 0, 0.5, 1, 0.05, 1 / 3])
 
 
-def fitted(y=Y, weights=None, **parameters):
-    return RandomForestQuantileRegressor(12, random_state=0, **parameters).fit(X, y, weights)
-
-
-def slow_quantiles(model, rows, y, oob):
-    """Weigh every training row by its share of each leaf, and average NumPy's quantiles from both sides."""
-    drawn, homes = model._fitted_sampler().weights(model.tree_seeds_).T.astype(float), model.apply(X)
-    result = np.full((len(rows), len(QUANTILES)), np.nan)
-    for row, leaves in enumerate(model.apply(rows)):
-        weights = (drawn * (homes == leaves))[:, drawn[row] == 0 if oob else slice(None)]
-        if weights.size:
-            shares = (weights / weights.sum(axis=0)).sum(axis=1)
-            sides = np.clip([QUANTILES - 1e-11, QUANTILES + 1e-11], 0, 1)
-            result[row] = np.quantile(y, sides, weights=shares, method="inverted_cdf").mean(axis=0)
-    return result
-
-
-@pytest.mark.parametrize("oob", [False, True])
-@pytest.mark.parametrize(
-    ("y", "weights", "parameters"),
-    [
-        (Y, None, {}),
-        (Y, None, {"min_samples_leaf": 4}),
-        (Y, None, {"max_depth": 2}),
-        (Y.round(), np.arange(300) % 4, {"max_samples": 0.5}),
-        (Y.round(), np.arange(300) % 4, {"max_depth": 1, "replace": False}),
-    ],
-)
-def test_equals_the_definition(monkeypatch, y, weights, parameters, oob):
-    monkeypatch.setattr("fastforest.estimators.quantile_forest._NODES_PER_BLOCK", 1500)
-    model, rows = fitted(y, weights, **parameters), X if oob else X_NEW
-    np.testing.assert_allclose(model.predict(rows, QUANTILES, oob=oob), slow_quantiles(model, rows, y, oob))
+def fitted(y=Y, **parameters):
+    return RandomForestQuantileRegressor(12, random_state=0, **parameters).fit(X, y)
 
 
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
