@@ -281,9 +281,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
             "n_rows": training.dataset.n_rows,
             "weights": None if training.weights is None else training.weights.copy(),
             "bootstrap": bool(self.bootstrap),
-            "max_samples": _SHARE_OF_A_BOOTSTRAP
-            if self.max_samples is None and not self.replace
-            else self.max_samples,
+            "max_samples": self.max_samples or (None if self.replace else _SHARE_OF_A_BOOTSTRAP),
             "replace": bool(self.replace),
             "groups": None if groups is None else number_groups(groups),
         }

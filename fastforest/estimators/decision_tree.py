@@ -4,13 +4,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import tree
+from sklearn.base import clone
+from sklearn.utils import Bunch
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metadata_routing import UNUSED
 
+from fastforest.engine.growth import ForestBuilder
+from fastforest.engine.growth.pruning_path import pruned_branches
 from fastforest.engine.subtrees import node_depths
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.classification import CLASSIFICATION_CONSTRAINTS, ForestClassifier
-from fastforest.estimators.exports import TreeExportMixin
+from fastforest.estimators.exports import TreeExportMixin, trees_of
 from fastforest.estimators.parameters import TREE_CONSTRAINTS, count_features
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor
 from fastforest.estimators.signatures import (
@@ -22,6 +26,7 @@ from fastforest.estimators.signatures import (
 )
 
 _CONSTRAINTS = TREE_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})]}
+_PAST_ROUNDING = 1 + 2**-40  # so that a fit at one of the path's values does prune its branch
 
 
 @with_parameters
@@ -57,6 +62,33 @@ class BaseDecisionTree(TreeExportMixin, TreeParameters, BaseForest):
     def apply(self, X: Any) -> np.ndarray:
         """Return the number of the leaf that each row of `X` reaches: shape (n_rows,)."""
         return super().apply(X)[:, 0]
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Return the values of `ccp_alpha` at which the tree loses a branch. This tree is not changed.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        Bunch
+            ``ccp_alphas`` rises from zero, and ``impurities`` has the leaves' total impurity at each.
+        """
+        whole = clone(self).set_params(ccp_alpha=0.0)
+        whole._check_parameters()
+        training = whole._prepare(X, y, sample_weight)
+        view = trees_of(whole._fit_training(training))
+        data = training.ranks, training.features, training.target
+        builder = ForestBuilder(*data, whole._settings(training), whole._fitted_sampler(), n_workers=1)
+        prices, gains = pruned_branches(builder.draft(whole.tree_seeds_))
+        unpruned = np.average(view.impurity[view.is_leaf], weights=view.weight[view.is_leaf])
+        weight = view.weight[0] / whole.forest_.weight_unit
+        return Bunch(
+            ccp_alphas=np.append(0.0, prices / weight * _PAST_ROUNDING),
+            impurities=unpruned + np.append(0.0, np.cumsum(gains) / weight),
+        )
 
     def get_depth(self) -> int:
         """Return the most splits on the way to a leaf."""

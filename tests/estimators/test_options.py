@@ -131,6 +131,35 @@ def test_a_small_tree_is_the_one_that_scikit_learn_grows(options):
     assert_allclose(ours.predict(x), theirs.predict(x), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("name", "criterion"),
+    [
+        ("DecisionTreeRegressor", "squared_error"),
+        ("DecisionTreeRegressor", "absolute_error"),
+        ("DecisionTreeClassifier", "gini"),
+    ],
+)
+def test_the_pruning_path_is_that_of_scikit_learn(name, criterion):
+    data = np.round(3 * X), CLASSES if criterion == "gini" else VALUES, 1e6 * (2 + np.sin(np.arange(len(X))))
+    ours, theirs = (
+        getattr(library, name)(
+            criterion=criterion, max_depth=2 + (criterion != "absolute_error"), random_state=0
+        ).cost_complexity_pruning_path(*data)
+        for library in (fastforest, tree)
+    )
+    assert_allclose(ours.ccp_alphas, theirs.ccp_alphas, rtol=1e-4)
+    assert_allclose(ours.impurities, theirs.impurities, rtol=1e-4)
+
+
+def test_each_value_on_the_pruning_path_prunes_its_branch():
+    model = DecisionTreeRegressor(min_samples_leaf=2, random_state=0)
+    path = model.cost_complexity_pruning_path(X, VALUES)
+    fits = (model.set_params(ccp_alpha=alpha).fit(X, VALUES) for alpha in path.ccp_alphas)
+    assert_allclose([np.mean((fit.predict(X) - VALUES) ** 2) for fit in fits], path.impurities, rtol=1e-5)
+    assert model.get_n_leaves() == 1
+    assert model.cost_complexity_pruning_path(X, 0 * VALUES).ccp_alphas.tolist() == [0]
+
+
 @pytest.mark.parametrize("direction", [1, -1])
 def test_monotonic_constraints_hold(direction):
     named = pd.DataFrame(X).add_prefix("x")

@@ -67,8 +67,7 @@ class ForestBuilder:
     def grow(self, tree_seeds: np.ndarray, report: Callable[[int], object] = int) -> Grown:
         """Grow a tree for each seed, calling `report` with the size of each finished batch."""
         target, max_rows, n_workers = self._target, self._sampler.max_rows, self._n_workers
-        max_leaves = self._rules.max_nodes // 2 + 1
-        max_values = min(max_leaves * target.n_values, max_rows * target.n_outputs)
+        max_leaves, max_values = self._draft_size()
         tree_bytes = (
             4 * self._sampler.n_rows + 58 * max_leaves + 12 * max_values + 4 * len(self._features.n_levels)
         )
@@ -83,6 +82,16 @@ class ForestBuilder:
             per_worker = size / n_workers * _BATCH_SECONDS / (time.perf_counter() - started + 1e-6)
             report(len(seeds))
         return Grown(packer.forest(self._sampler.weight_unit), packer.gains)
+
+    def draft(self, tree_seeds: np.ndarray) -> Draft:
+        """Grow a few trees and leave them as drafts, which still have the gain of each split."""
+        drafts = new_drafts(len(tree_seeds), *self._draft_size())
+        self._grow_batch(tree_seeds, drafts)
+        return drafts
+
+    def _draft_size(self) -> tuple[int, int]:
+        target, max_leaves = self._target, self._rules.max_nodes // 2 + 1
+        return max_leaves, min(max_leaves * target.n_values, self._sampler.max_rows * target.n_outputs)
 
     def _grow_batch(self, seeds: np.ndarray, drafts: Draft) -> Orders:
         workspace, target, n_workers = self._workspace, self._target, self._n_workers
