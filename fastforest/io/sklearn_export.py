@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.tree import BaseDecisionTree
 
@@ -13,6 +14,7 @@ from fastforest.io.float32 import check_float32
 from fastforest.io.nodes import TreeView
 from fastforest.io.sklearn_trees import build_tree, shared_parameters, target_attributes
 
+_LARGEST = float(np.finfo(np.float32).max)
 _REMEDY = "Subtract an offset from the column or rescale it before fitting, or use to_onnx(dtype='float64')."
 
 
@@ -20,6 +22,13 @@ def _is_instant(schema: Schema) -> np.ndarray:
     """Mark timestamps' own features, which go by rank: float32 holds seconds only to two minutes."""
     is_timestamp = np.array([column.kind == "timestamp" for column in schema.columns])
     return is_timestamp[schema.column_of_feature] & (np.diff(schema.column_of_feature, prepend=-1) > 0)
+
+
+def _thresholds(tree: TreeView, in_ranks: np.ndarray) -> np.ndarray:
+    """Return thresholds that send the largest float32 the way of infinity, which scikit-learn refuses."""
+    thresholds = tree.thresholds(in_ranks)
+    is_on_missingness = (tree.last_left_rank < 0) | (thresholds == np.inf)
+    return np.where(is_on_missingness, thresholds, thresholds.clip(-_LARGEST, np.nextafter(_LARGEST, 0)))
 
 
 def export(
@@ -35,7 +44,7 @@ def export(
 
     def with_nodes(estimator: Any, index: int) -> Any:
         tree, slots = trees.tree(index), trees.slot[slice(*trees.forest.node_start[index : index + 2])]
-        vars(estimator).update(fitted, tree_=build_tree(tree, slots, tree.thresholds(in_ranks), n_slots))
+        vars(estimator).update(fitted, tree_=build_tree(tree, slots, _thresholds(tree, in_ranks), n_slots))
         return estimator
 
     if isinstance(exported, BaseDecisionTree):
@@ -56,7 +65,7 @@ class ExportEncoder(TransformerMixin, BaseEstimator):
 
     A category becomes a column for each tree, holding the level's place in that tree's order. A
     timestamp becomes its rank among the training instants, followed by its hour, weekday and month
-    where the model uses them. Missing values are NaN.
+    where the model uses them. Missing values are NaN, and infinity is the largest float32.
 
     Attributes
     ----------
@@ -91,10 +100,9 @@ class ExportEncoder(TransformerMixin, BaseEstimator):
 
     def _encode(self, block: Any) -> np.ndarray:
         trees, starts = self.trees, self.trees.slot_start
-        block = block.toarray() if hasattr(block, "toarray") else block
+        block = block.toarray() if sparse.issparse(block) else block
         out = np.empty((len(block), starts[-1]), np.float32)
-        # scikit-learn refuses infinity; the largest float32 goes the same way.
-        out[:, starts[:-1]] = block.clip(np.finfo(np.float32).min, np.finfo(np.float32).max)
+        out[:, starts[:-1]] = block.clip(-_LARGEST, _LARGEST)
         if trees.schema.is_plain:
             return out
         ranks = np.concatenate(list(rank_blocks([block], trees.bins, 1)))

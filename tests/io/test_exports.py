@@ -159,3 +159,10 @@ def test_onnx_refuses_integers_that_float64_would_merge():
         model.to_onnx(dtype="float64")
     with pytest.raises(ValueError, match=r"Column 'id' .* float32 would merge"):
         model.to_sklearn()
+
+
+def test_infinities_seen_at_fit_keep_their_own_leaves():
+    X = np.array([[-np.inf], [0], [1], [np.inf], [np.nan]], np.float32)
+    model = DecisionTreeRegressor().fit(X, np.arange(5))
+    assert_array_equal(model.to_sklearn().predict(model.to_sklearn_encoder().transform(X)), np.arange(5))
+    assert_array_equal(run_onnx(model.to_onnx(), {"X": X})[0], np.arange(5))
