@@ -10,6 +10,7 @@ from fastforest.data.source import generated_names
 from fastforest.engine.explainer import Explainer
 from fastforest.estimators.base import BaseForest, join_rows
 from fastforest.estimators.exports import trees_of
+from fastforest.estimators.labelled import fitted_forest
 from fastforest.estimators.parameters import count_workers
 
 
@@ -35,12 +36,12 @@ class Explanation:
     output_names: list[str] | None
 
 
-def shap_values(model: BaseForest, X: Any) -> Explanation:
+def shap_values(model: Any, X: Any) -> Explanation:
     """Divide each row's prediction among the columns, by exact path-dependent TreeSHAP.
 
     Parameters
     ----------
-    model : fitted forest or tree
+    model : fitted forest, tree or OOBSearch
         A regressor's predictions are explained, and a classifier's probabilities.
     X : array, sparse matrix, table or path
         Rows with the columns seen at fit. A timestamp counts as one column, with its hour and so on.
@@ -50,19 +51,8 @@ def shap_values(model: BaseForest, X: Any) -> Explanation:
     Explanation
         With ``values``, ``base_values``, ``feature_names`` and ``output_names``.
     """
-    check_supervised(model)
+    model = fitted_forest(model)
     return explain_ranks(model, model._rank(X))
-
-
-def check_supervised(model: Any) -> None:
-    """Refuse anything but a fitted fastforest classifier or regressor."""
-    if not isinstance(model, BaseForest):
-        kind = f"{type(model).__module__}.{type(model).__name__}"
-        raise TypeError(
-            f"Expected a fastforest classifier or regressor, not {kind}. "
-            "Of a search or a pipeline, pass the fitted forest inside it."
-        )
-    model._check_fitted()
 
 
 def explain_ranks(model: BaseForest, blocks: Iterable[np.ndarray]) -> Explanation:

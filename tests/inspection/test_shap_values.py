@@ -7,6 +7,7 @@ import pytest
 import shap
 from mixed_table import mixed_table
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import ensemble
 from sklearn.exceptions import NotFittedError
 
@@ -120,7 +121,13 @@ def test_a_tree_without_splits_credits_nothing():
 
 
 def test_other_models_are_refused():
-    with pytest.raises(TypeError, match="Expected a fastforest classifier or regressor"):
+    with pytest.raises(TypeError, match="Expected a fitted fastforest classifier or regressor"):
         shap_values(ensemble.RandomForestRegressor(), [[0]])
     with pytest.raises(NotFittedError):
         shap_values(RandomForestRegressor(), [[0]])
+
+
+def test_sparse_rows_are_explained_as_dense_ones():
+    X = sparse.random_array((50, 30), density=0.2, format="csr", rng=0)
+    model = RandomForestRegressor(3).fit(X.toarray(), X.sum(axis=1))
+    assert_array_equal(shap_values(model, X).values, shap_values(model, X.toarray()).values)

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from mixed_table import mixed_table
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastforest import RandomForestClassifier
+from fastforest.engine.explainer import Explainer
+from fastforest.engine.paths import node_parents, paths_to
+from fastforest.engine.walk import find_leaves
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    """More classes than one pass explains, and more trees than there are groups."""
+    X, y = mixed_table()
+    model = RandomForestClassifier(9, random_state=0).fit(X, y.argsort().argsort() // 8)
+    return model, next(model._rank(X))
+
+
+@pytest.mark.parametrize("n_rows", [1, 9, 65])
+@pytest.mark.parametrize("n_players", [1, 7])
+def test_credits_sum_to_the_prediction(fitted, n_rows, n_players):
+    model, ranks = fitted
+    explainer = Explainer(model.forest_, np.arange(7) % n_players, 2)
+    credits = explainer.explain(ranks[:n_rows])
+    assert_allclose(explainer.expected + credits.sum(axis=1), model._mean_of(ranks[:n_rows]), atol=1e-14)
+
+
+def test_each_node_of_a_path_is_the_parent_of_the_next(fitted):
+    model, ranks = fitted
+    forest = model.forest_
+    nodes, row_start = paths_to(forest, find_leaves(forest, ranks, 1), 2)
+    is_root = np.isin(nodes, forest.node_start)
+    assert_array_equal(node_parents(forest)[nodes], np.where(is_root, -1, np.roll(nodes, 1)))
+    assert_array_equal(np.flatnonzero(is_root)[:: forest.n_trees], row_start[:-1])
