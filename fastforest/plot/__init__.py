@@ -1,0 +1,17 @@
+"""Pictures of forests. Each function draws on the matplotlib axes `ax`, or on new ones, and returns them."""
+
+from fastforest.plot.effects import decision_surface, partial_dependence
+from fastforest.plot.scores import confusion_matrix, importances, oob_curve, search_results
+from fastforest.plot.trees import tree
+from fastforest.plot.waterfall import shap_waterfall
+
+__all__ = [
+    "confusion_matrix",
+    "decision_surface",
+    "importances",
+    "oob_curve",
+    "partial_dependence",
+    "search_results",
+    "shap_waterfall",
+    "tree",
+]

@@ -1,0 +1,147 @@
+"""How predictions change with one column or two."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import Normalize
+from matplotlib.lines import Line2D
+
+from fastforest.estimators.labelled import fitted_forest
+from fastforest.plot.rows import answer_names, answers, feature_of, output_of, sample_rows
+from fastforest.plot.scales import Scale
+from fastforest.plot.style import GREY, LITERAL, add_legend, axes_or_new, class_colours, shorten, tinted
+
+_DEPENDENCE_ROWS, _DEPENDENCE_POINTS, _DEPENDENCE_TAIL = 1000, 60, 0.02
+_SURFACE_ROWS, _SURFACE_POINTS = 1000, 200
+_MOST_LINES, _MOST_LEGEND_ENTRIES = 10, 20
+
+
+def partial_dependence(model: Any, X: Any, column: str | int, *, output: Any = None, ax: Any = None) -> Any:
+    """Draw the mean prediction as one column is set to each of its values in every row.
+
+    A dashed line is the mean with the column missing, if it is anywhere, and ticks mark its deciles.
+
+    Parameters
+    ----------
+    model : fitted forest, tree or OOBSearch
+    X : array, sparse matrix, table or path
+        The mean is over at most 1,000 of these rows.
+    column : str or int
+        A name or position. A timestamp's parts stay as they are, and have names such as "date (hour)".
+    output : label, str or int, optional
+        One class or target. The default is the first ten, or the second of two classes.
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+    """
+    model = fitted_forest(model)
+    feature, names = feature_of(model.schema_, column), answer_names(model)
+    outputs = list(range(len(names))[-model.forest_.n_values :][:_MOST_LINES])
+    outputs = outputs if output is None else [output_of(model, output)]
+    rows = sample_rows(model, X, _DEPENDENCE_ROWS)[0]
+    scale = Scale(model.schema_, feature, rows, _DEPENDENCE_POINTS, _DEPENDENCE_TAIL)
+    has_missing, means = np.isnan(rows[:, feature]).any(), []
+    whole_column = model.schema_.column_of_feature == model.schema_.column_of_feature[feature]
+    for value in (*scale.grid, np.nan):
+        rows[:, whole_column if np.isnan(value) else feature] = value
+        means.append(answers(model, rows).mean(axis=0)[outputs])
+    ax, curves = axes_or_new(ax), np.array(means)
+    lines = _draw_curves(ax, scale, curves[:-1])
+    labels = [names[index] for index in outputs]
+    ax.set_ylabel(f"Mean {shorten(labels[0]) if len(labels) == 1 else 'prediction'}", **LITERAL)
+    legend = list(zip(lines, labels, strict=True)) if len(lines) > 1 else []
+    if has_missing:
+        for line, mean in zip(lines, curves[-1], strict=True):
+            ax.axhline(mean, color=line.get_color(), linestyle="--", linewidth=0.8)
+        legend.append((Line2D([], [], color=GREY, linestyle="--", linewidth=0.8), "if missing"))
+    if legend:
+        add_legend(ax, *zip(*legend, strict=True))
+    scale.label(ax.xaxis)
+    ax.grid(True, axis="x" if scale.is_category else "y", alpha=0.3)
+    return ax
+
+
+def _draw_curves(ax: Any, scale: Scale, curves: np.ndarray) -> list[Any]:
+    places, n_curves = scale.places(scale.grid), curves.shape[1]
+    if scale.is_category:
+        side_by_side = (np.arange(n_curves) - (n_curves - 1) / 2) * 0.4 / n_curves
+        return ax.plot(places[:, None] + side_by_side, curves, marker="o", linestyle="none")
+    deciles = scale.places(np.quantile(scale.present, np.arange(1, 10) / 10))
+    ax.vlines(deciles, 0, 0.03, transform=ax.get_xaxis_transform(), color=GREY, linewidth=0.8)
+    return ax.plot(places, curves, marker="." if len(places) < _DEPENDENCE_POINTS else None)
+
+
+def decision_surface(
+    model: Any, X: Any, y: Any = None, *, columns: tuple[Any, Any] = (0, 1), ax: Any = None
+) -> Any:
+    """Draw the predictions over two columns, with any others at their median or commonest level.
+
+    Parameters
+    ----------
+    model : fitted forest, tree or OOBSearch
+        With one target. A class's region is paler where it leads by less.
+    X : array, sparse matrix, table or path
+        At most 1,000 of these rows set the ranges, and are drawn as dots.
+    y : array-like or str, optional
+        The target, or the name of its column, by which to colour the dots.
+    columns : pair of str or int, default=(0, 1)
+        The columns to lay across and upwards, by name or position.
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+    """
+    model = fitted_forest(model)
+    features = [feature_of(model.schema_, column) for column in columns]
+    if len(features) != 2 or features[0] == features[1] or model.n_outputs_ > 1:
+        raise ValueError("A decision surface needs two different columns, and a model with one target.")
+    rows, targets = sample_rows(model, X, _SURFACE_ROWS, y)
+    across, up = (Scale(model.schema_, feature, rows, _SURFACE_POINTS, 0) for feature in features)
+    surface, ax = _surface(model, rows, across, up), axes_or_new(ax, 6, 4.5)
+    paint = _paint_classes if hasattr(model, "classes_") else _paint_numbers
+    colours = paint(ax, model, (across.places(across.grid), up.places(up.grid)), surface, targets.ravel())
+    dots = [scale.places(rows[:, scale.feature]) for scale in (across, up)]
+    ax.scatter(*dots, s=20, edgecolors="white", linewidths=0.4, **({"color": GREY} if y is None else colours))
+    across.label(ax.xaxis)
+    up.label(ax.yaxis)
+    return ax
+
+
+def _surface(model: Any, rows: np.ndarray, across: Scale, up: Scale) -> np.ndarray:
+    """Return the answers on the grid: shape (len(up.grid), len(across.grid), n_answers)."""
+    typical = list(map(_typical_value, rows.T, model.schema_.n_levels > 0))
+    line, lines = np.tile(typical, (len(across.grid), 1)), []
+    line[:, across.feature] = across.grid
+    for value in up.grid:
+        line[:, up.feature] = value
+        lines.append(answers(model, line))
+    return np.array(lines)
+
+
+def _typical_value(values: np.ndarray, is_category: bool) -> float:
+    present = np.sort(values[~np.isnan(values)])
+    if not len(present):
+        return np.nan
+    return float(np.bincount(present.astype(np.intp)).argmax() if is_category else present[len(present) // 2])
+
+
+def _paint_classes(ax: Any, model: Any, grid: Any, shares: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+    """Colour the surface, and return the arguments that colour the dots alike."""
+    tints = tinted(shares.reshape(-1, shares.shape[2])).reshape(*shares.shape[:2], 3)
+    ax.pcolormesh(*grid, tints, shading="nearest", rasterized=True)
+    colours = dict(zip(model.classes_.tolist(), class_colours(len(model.classes_)), strict=True))
+    if len(colours) <= _MOST_LEGEND_ENTRIES:
+        keys = [Line2D([], [], marker="o", linestyle="none", color=colour) for colour in colours.values()]
+        add_legend(ax, keys, colours, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return {"color": [colours.get(label, GREY) for label in targets.tolist()]}
+
+
+def _paint_numbers(ax: Any, model: Any, grid: Any, values: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+    """Colour the surface, and return the arguments that colour the dots alike."""
+    norm = Normalize(values.min(), values.max())
+    mesh = ax.pcolormesh(*grid, values[:, :, 0], norm=norm, shading="nearest", rasterized=True)
+    ax.figure.colorbar(mesh, ax=ax).set_label(shorten(answer_names(model)[0]), **LITERAL)
+    return {"c": targets.astype(np.float64), "norm": norm}
