@@ -16,6 +16,7 @@ from fastforest.engine.dtypes import RANK
 from fastforest.engine.growth import Features, SparseRanks
 from fastforest.engine.growth.workspace import new_ranks
 from fastforest.engine.runtime.pointers import as_input
+from fastforest.engine.runtime.standby import Ready, Standby
 
 _TASK_CELLS = 2**16
 _BLOCK_CELLS = 2**25
@@ -72,7 +73,9 @@ def _rank_sparse_training(
 def rank_blocks(blocks: Iterable[Any], bins: Bins, n_workers: int) -> Iterator[np.ndarray]:
     """Yield the ranks of blocks, as dense row-major matrices of bounded size."""
     for block in _bounded(blocks):
-        if isinstance(block, np.ndarray):
+        if isinstance(block, np.ndarray) and block.shape == (1, bins.n_features):
+            yield _rank_row(bins, block)
+        elif isinstance(block, np.ndarray):
             ranks = np.empty(block.shape, RANK)
             _rank_into(ranks, 0, block, bins, n_workers)
             yield ranks
@@ -118,10 +121,24 @@ def _rank_into(ranks: np.ndarray, start: int, block: np.ndarray, bins: Bins, n_w
     n_workers = min(n_workers, 1 + block.size // _TASK_CELLS)
     rows_per_task = -(-n_rows // (n_workers * -(-n_rows // (most_rows * n_workers))))
     n_tasks = -(-n_rows // rows_per_task)
-    shape = n_workers, ranking.BLOCK_ROWS + 1024  # the gap keeps workers off each other's pages
-    matrices, space = (_strided(block), _strided(ranks, start)), (np.empty(shape), np.empty(shape, np.int32))
-    job = ranking.RankJob(*matrices, n_rows, n_features, rows_per_task, bins.guided, *space)
+    job = _new_job(block, _strided(ranks, start), bins, rows_per_task, n_workers)
     ranking.find_ranks(job, n_tasks, n_workers)
+
+
+def _new_job(
+    block: np.ndarray, ranks: ranking.Strided, bins: Bins, rows_per_task: int, n_workers: int
+) -> ranking.RankJob:
+    shape = n_workers, ranking.BLOCK_ROWS + 1024  # the gap keeps workers off each other's pages
+    space = np.empty(shape), np.empty(shape, np.int32)
+    return ranking.RankJob(
+        _strided(block), ranks, len(block), bins.n_features, rows_per_task, bins.guided, *space
+    )
+
+
+@Standby
+def _rank_row(bins: Bins) -> Ready:
+    values, ranks = np.zeros((1, bins.n_features)), np.zeros((1, bins.n_features), RANK)
+    return Ready(ranking.find_ranks.bind(_new_job(values, _strided(ranks), bins, 1, 1)), values, ranks)
 
 
 def training_blocks(ranks: Any) -> Iterator[tuple[slice, np.ndarray]]:

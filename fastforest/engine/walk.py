@@ -1,103 +1,30 @@
-"""Send rows of ranks down the trees.
+"""Send rows of ranks down the trees, for their leaves or the sum of their predictions.
 
-One step waits for memory, so a few hundred *walkers*, each a row in a tree, step in lockstep and
-their cache misses overlap. Many rows walk one tree at a time; a few rows walk many trees at a time.
-In a tree too large for the cache, rows pause part of the way down and are sorted by where they are,
-so that each subtree is read from memory once.
-
-Each row's values are always added in tree order, so the batch size never changes a result.
+Many rows walk one tree at a time, and a few rows many trees at a time. In a tree too large for the
+cache, rows pause part of the way down and are sorted by where they are, so that each subtree is read
+from memory once. A row's values are always added in tree order, so batch size never changes a result.
 """
 
-import threading
 from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
 from fastforest.engine.dtypes import RANK
-from fastforest.engine.forest import Forest, Routes, goes_right
+from fastforest.engine.forest import Forest, Routes
+from fastforest.engine.lockstep import WALKERS, Walkers, advance, new_walkers, set_off, walk_to_leaves
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, rows_of, scratch
+from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, rows_of
+from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.threads import Kernel
 
-WALKERS = 256
-_STEPS_BETWEEN_SWEEPS = 5
 _TOP_STEPS = 12
 _BUCKETS = 2048
 _SORTED_NODES = 2**17  # a smaller tree stays in the cache
 _SORTED_ROWS = 2**13  # fewer rows share little of a subtree
 _WALKS_PER_LAUNCH = 2**23  # under a second, so that Python sees Ctrl-C
 _WALKS_PER_WORKER = 2**11  # fewer do not repay waking a thread
-_NO_NODES, _NO_TOTALS = np.empty((0, 0), np.int32), np.empty((0, 0))
-_NO_BAGS = np.empty((0, 0), np.bool_)
-_per_thread = threading.local()
-
-
-class Walkers(NamedTuple):
-    """Walkers by number, and the numbers and nodes of those still on their way."""
-
-    ranks_at: Pointer
-    tree: Pointer
-    row: Pointer
-    end: Pointer
-    moving: Pointer
-    moving_ranks_at: Pointer
-    first_steps: Pointer
-    """How long a sweep for arrivals can wait, to judge by the last walkers."""
-    node: Pointer
-
-
-def new_walkers(n_workers: int) -> Walkers:
-    """Return space for each worker's walkers."""
-    return Walkers(*(scratch(n_workers, WALKERS, np.int64) for _ in Walkers._fields))
-
-
-@step
-def _step_all(routes: Routes, ranks: Pointer, walkers: Walkers, count: int, has_levels: bool) -> None:
-    node_start, children, feature_code, threshold, level_start, level_order, _ = routes
-    routes = Routes(node_start, children, feature_code, threshold, level_start, level_order, has_levels)
-    for i in range(count):
-        node, row = walkers.node[i], ranks + walkers.moving_ranks_at[i]
-        right = goes_right(routes, walkers.tree[walkers.moving[i]], node, row)
-        child = int64(routes.child[node])
-        walkers.node[i] = node + (child & ~(child >> 63)) + right
-
-
-@step
-def _advance(routes: Routes, ranks: Pointer, walkers: Walkers, count: int, n_steps: int) -> None:
-    for _ in range(n_steps):
-        # Each call gets a constant, so that numeric forests pay nothing for categories.
-        if routes.has_levels:
-            _step_all(routes, ranks, walkers, count, True)
-        else:
-            _step_all(routes, ranks, walkers, count, False)
-
-
-@step
-def _set_off(walkers: Walkers, count: int) -> None:
-    for i in range(count):
-        walkers.moving[i], walkers.moving_ranks_at[i] = i, walkers.ranks_at[i]
-
-
-@step
-def walk_to_leaves(routes: Routes, ranks: Pointer, walkers: Walkers, count: int) -> None:
-    """Take `count` walkers, whose `node`, `tree` and `ranks_at` are set, to their leaves in `end`."""
-    _set_off(walkers, count)
-    n_started, n_steps = count, max(1, walkers.first_steps[0])
-    n_taken, n_without_sweep = 0, n_steps - 1
-    while count:
-        _advance(routes, ranks, walkers, count, n_steps)
-        n_taken, n_steps = n_taken + n_steps, _STEPS_BETWEEN_SWEEPS
-        kept = 0
-        for i in range(count):
-            node, walker, ranks_at = walkers.node[i], walkers.moving[i], walkers.moving_ranks_at[i]
-            walkers.end[walker], walkers.node[kept] = node, node
-            walkers.moving[kept], walkers.moving_ranks_at[kept] = walker, ranks_at
-            kept += routes.child[node] >= 0
-        count = kept
-        if 3 * count > 2 * n_started:
-            n_without_sweep = n_taken + 1
-    walkers.first_steps[0] = n_without_sweep
+_ROW_CELLS_PER_NODE = 32
 
 
 class Values(NamedTuple):
@@ -138,38 +65,48 @@ class _Queue(NamedTuple):
     bucket_start: Pointer
 
 
+class _Outputs(NamedTuple):
+    totals: Pointer = np.empty((0, 0))
+    skips_in_bag: bool = False
+    in_bag: Pointer = np.empty((0, 0), np.bool_)
+    wants_nodes: bool = False
+    nodes: Pointer = np.empty((0, 0), np.int32)
+
+
 class _Job(NamedTuple):
     routes: Routes
     values: Values
+    n_features: int
+    n_trees: int
     walkers: Walkers
     queue: _Queue
     sorts_rows: bool
     ranks: Pointer
-    n_features: int
-    n_trees: int
     first_row: int
     stop_row: int
     rows_per_task: int
-    in_bag: Pointer
-    skips_in_bag: bool
-    totals: Pointer
-    nodes: Pointer
-    wants_nodes: bool
+    out: _Outputs
 
 
 @step
 def _record(job: _Job, walkers: Walkers, count: int) -> None:
-    if job.wants_nodes:
+    if job.out.wants_nodes:
         for i in range(count):
             tree = walkers.tree[i]
-            job.nodes[walkers.row[i]][tree] = walkers.end[i] - job.routes.node_start[tree]
+            job.out.nodes[walkers.row[i]][tree] = walkers.end[i] - job.routes.node_start[tree]
         return
     for i in range(count):
         leaf = job.values.leaf_start[walkers.tree[i]] + ~job.routes.child[walkers.end[i]]
-        prefetch(job.values.value, leaf)
+        if job.values.is_sparse:
+            prefetch(job.values.entry_start, leaf)
+        else:
+            prefetch(job.values.value, leaf)
         walkers.end[i] = leaf
+    for i in range(count if job.values.is_sparse else 0):
+        prefetch(job.values.value, job.values.entry_start[walkers.end[i]])
+        prefetch(job.values.entry_column, job.values.entry_start[walkers.end[i]])
     for i in range(count):
-        add_leaf(job.values, walkers.end[i], job.totals[walkers.row[i]])
+        add_leaf(job.values, walkers.end[i], job.out.totals[walkers.row[i]])
 
 
 @step
@@ -179,7 +116,7 @@ def _fill(job: _Job, walkers: Walkers, tree: int, first: int, stop: int, count: 
     for row in range(first, stop):
         walkers.node[count], walkers.tree[count] = root, tree
         walkers.row[count], walkers.ranks_at[count] = row, row * job.n_features
-        count += job.in_bag[tree][row] == 0 if job.skips_in_bag else True
+        count += job.out.in_bag[tree][row] == 0 if job.out.skips_in_bag else True
     return count
 
 
@@ -193,8 +130,8 @@ def _sort_by_subtree(job: _Job, walkers: Walkers, queue: _Queue, tree: int, firs
         queue.bucket_start[bucket] = 0
     for start in range(first, stop, WALKERS):
         count = _fill(job, walkers, tree, start, min(start + WALKERS, stop), int64(0))
-        _set_off(walkers, count)
-        _advance(job.routes, job.ranks, walkers, count, _TOP_STEPS)
+        set_off(walkers, count)
+        advance(job.routes, job.ranks, walkers, count, _TOP_STEPS)
         for i in range(count):
             queue.arrived[size + i] = (walkers.node[i] - root) << 32 | walkers.row[i]
             queue.bucket_start[((walkers.node[i] - root) >> shift) + 1] += 1
@@ -240,65 +177,68 @@ def _walk(job: _Job, task: int, worker: int) -> None:
         _record(job, walkers, count)
 
 
-def _reused_walkers(n_workers: int) -> Walkers:
-    walkers = getattr(_per_thread, "walkers", None)
-    if walkers is None or len(walkers.node) < n_workers:
-        walkers = _per_thread.walkers = new_walkers(n_workers)
-    return walkers
+def _new_job(forest: Forest, ranks: np.ndarray, rows: range, n_workers: int, outputs: _Outputs) -> _Job:
+    """Describe a walk of `rows`, in tasks of ``rows.step``."""
+    sorts_rows = len(forest.child) > _SORTED_NODES * forest.n_trees and rows.step > _SORTED_ROWS
+    queue = _Queue._make(
+        np.empty((n_workers, size * sorts_rows), np.int64) for size in (rows.step, rows.step, _BUCKETS + 1)
+    )
+    model = forest.routes, values_of(forest), forest.n_features, forest.n_trees
+    return _Job(
+        *model,
+        new_walkers(n_workers),
+        queue,
+        sorts_rows,
+        ranks.ravel(),
+        rows.start,
+        rows.stop,
+        rows.step,
+        outputs,
+    )
 
 
-def _run(
-    forest: Forest,
-    ranks: np.ndarray,
-    n_workers: int,
-    totals: np.ndarray,
-    nodes: np.ndarray,
-    in_bag: np.ndarray,
-) -> None:
-    n_rows, n_features = ranks.shape
+def _run(forest: Forest, ranks: np.ndarray, n_workers: int, outputs: _Outputs) -> None:
+    (n_rows, n_features), n_trees, ranks = ranks.shape, forest.n_trees, as_input(ranks, RANK)
     if n_features != forest.n_features:
         raise ValueError(f"The forest takes {forest.n_features} features, not {n_features}.")
-    n_trees = forest.n_trees
     n_workers = max(1, min(n_workers, n_rows * n_trees // _WALKS_PER_WORKER))
-    shared = forest.routes, values_of(forest), _reused_walkers(n_workers)
     # A large tree is worth keeping in the cache for many rows; with small trees the rows are.
-    task_rows = max(WALKERS, 8 * len(forest.child) // (n_trees * n_features))
+    task_rows = max(WALKERS, _ROW_CELLS_PER_NODE * len(forest.child) // (n_trees * n_features))
     launch_rows = max(WALKERS, _WALKS_PER_LAUNCH // n_trees) * n_workers
     for first in range(0, n_rows, launch_rows):
         count = min(launch_rows, n_rows - first)
         n_tasks = n_workers * -(-count // (task_rows * n_workers))
-        rows_per_task = -(-count // n_tasks)
-        sorts_rows = len(forest.child) > _SORTED_NODES * n_trees and rows_per_task > _SORTED_ROWS
-        sizes = rows_per_task, rows_per_task, _BUCKETS + 1
-        queue = _Queue._make(np.empty((n_workers, size * sorts_rows), np.int64) for size in sizes)
-        extent = (
-            queue,
-            sorts_rows,
-            as_input(ranks, RANK).ravel(),
-            n_features,
-            n_trees,
-            first,
-            first + count,
-            rows_per_task,
-        )
-        job = _Job._make(
-            [*shared, *extent, in_bag, in_bag is not _NO_BAGS, totals, nodes, nodes is not _NO_NODES]
-        )
-        _walk(job, -(-count // rows_per_task), n_workers)
+        rows = range(first, first + count, -(-count // n_tasks))
+        _walk(_new_job(forest, ranks, rows, n_workers, outputs), len(rows), n_workers)
+
+
+@Standby
+def _sum_for_row(forest: Forest) -> Ready:
+    ranks, totals = np.zeros((1, forest.n_features), RANK), np.zeros((1, forest.n_values))
+    return Ready(_walk.bind(_new_job(forest, ranks, range(1), 1, _Outputs(totals))), ranks, totals)
 
 
 def add_predictions(
-    forest: Forest, ranks: np.ndarray, totals: np.ndarray, n_workers: int, in_bag: np.ndarray = _NO_BAGS
+    forest: Forest, ranks: np.ndarray, totals: np.ndarray, n_workers: int, in_bag: np.ndarray | None = None
 ) -> None:
     """Add every tree's prediction to `totals`, of shape (n_rows, n_values).
 
     Where `in_bag`, a boolean array of shape (n_trees, n_rows), is given, a tree skips its own rows.
     """
-    _run(forest, ranks, n_workers, totals, _NO_NODES, in_bag)
+    _run(forest, ranks, n_workers, _Outputs(totals) if in_bag is None else _Outputs(totals, True, in_bag))
+
+
+def sum_predictions(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
+    """Return the sum of the trees' predictions: shape (n_rows, n_values)."""
+    if ranks.shape == (1, forest.n_features):
+        return _sum_for_row(forest, ranks)
+    totals = np.zeros((len(ranks), forest.n_values))
+    add_predictions(forest, ranks, totals, n_workers)
+    return totals
 
 
 def find_leaves(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
     """Return the node, numbered within its tree, at which each row ends: shape (n_rows, n_trees)."""
     nodes = np.empty((len(ranks), forest.n_trees), np.int32)
-    _run(forest, ranks, n_workers, _NO_TOTALS, nodes, _NO_BAGS)
+    _run(forest, ranks, n_workers, _Outputs(wants_nodes=True, nodes=nodes))
     return nodes

@@ -395,8 +395,7 @@ def _sum_shares(gains: np.ndarray) -> np.ndarray:
 
 def mean_leaf_values(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
     """Return the mean of the trees' leaf values: shape (n_rows, forest.n_values)."""
-    totals = np.zeros((len(ranks), forest.n_values))
-    walk.add_predictions(forest, ranks, totals, n_workers)
+    totals = walk.sum_predictions(forest, ranks, n_workers)
     totals /= forest.n_trees
     return totals
 

@@ -32,9 +32,7 @@ class Fit:
         return np.concatenate(list(rank_blocks([X], self.bins, 1)))
 
     def predict(self, X, n_workers=1):
-        totals = np.zeros((len(X), self.forest.n_values))
-        walk.add_predictions(self.forest, self.rank(X), totals, n_workers)
-        return totals / self.forest.n_trees
+        return walk.sum_predictions(self.forest, self.rank(X), n_workers) / self.forest.n_trees
 
 
 def assert_same_forest(first, second):

@@ -12,7 +12,7 @@ import numpy as np
 from numba import float32, int64
 
 from fastforest.engine.criteria.moments import summarise
-from fastforest.engine.dtypes import LEAST_WEIGHT
+from fastforest.engine.dtypes import LEAST_WEIGHT, MISSING
 from fastforest.engine.growth.candidates import Deck
 from fastforest.engine.growth.constraints import bound_children
 from fastforest.engine.growth.cutters import gap_at
@@ -115,7 +115,7 @@ def _divide(
     at = node.number
     draft.below[at], draft.above[at] = gap_at(splitter.cutter, split.rank + split.missing_left, below, above)
     draft.feature_code[at] = 2 * split.feature + split.missing_left
-    draft.saw_missing[at], draft.gain[at] = split.saw_missing, gain
+    draft.saw_missing[at], draft.gain[at] = split.top == MISSING, gain
     return n_left, summary.scale
 
 

@@ -18,6 +18,7 @@ from fastforest.engine.runtime.lanes import (
     convert,
     load,
     maximum,
+    minimum,
     reinterpret,
     spread,
     store,
@@ -30,6 +31,7 @@ MAX_WEIGHT = 255
 """The whole weights of a node must fit in the low byte."""
 
 _EXPONENT_BITS = 0x7F800000
+_INVERSE_BITS = 0x7F000000  # minus the bits of a power of two, gives those of its inverse
 
 
 @step
@@ -41,9 +43,9 @@ def _pack(rows: Rows, packed: Pointer) -> tuple[Lanes, Lanes]:
         reach += maximum(moments, ZERO - moments)
     power = reinterpret(reinterpret(spread(total(reach)), np.int32) & _EXPONENT_BITS, np.float32)
     unit = maximum(power, 2.0**-64) * 2.0**-29
-    sums = spread(int32(0))
+    inverse, sums = reinterpret(_INVERSE_BITS - reinterpret(unit, np.int32), np.float32), spread(int32(0))
     for first in range(0, rows.size, LANES):
-        moments = convert(load(rows.moment, first) / unit, np.int32) & ~MAX_WEIGHT
+        moments = convert(load(rows.moment, first) * inverse, np.int32) & ~MAX_WEIGHT
         store(packed, first, moments | convert(load(rows.weight, first), np.int32))
         sums += moments
     return spread(total(sums)), unit
@@ -88,6 +90,10 @@ def search_pairs(search: Search, tile: Pointer, space: Pointer) -> Cuts:
     for i in range(size):
         store(ranks, i * LANES, ranks_at(tile, i))
     whole, best = _pack(search.rows, packed), Cuts(spread(NO_GAIN), zero, zero)
+    if size == 2:  # a third of all splits, and there is only one cut to try
+        low, high = load(ranks, 0), load(ranks, LANES)
+        right = where(low < high, spread(packed[1]), where(high < low, spread(packed[0]), zero))
+        return _try_cut(search, tile, minimum(low, high), right, whole, best)
     for i in range(0, size, 2):  # two cuts share the loads
         cut, next_cut = load(ranks, i * LANES), load(ranks, min(i + 1, size - 1) * LANES)
         right, next_right = zero, zero

@@ -35,6 +35,7 @@ from fastforest.engine.runtime.pointers import Pointer, copy_record, pick
 from fastforest.engine.runtime.randomness import derive
 
 _TIE_STREAM = 2
+_SMALL_TILES = 2048
 
 
 class Splitter(NamedTuple):
@@ -62,39 +63,50 @@ class Split(NamedTuple):
     lane_at: int
     rank: int
     missing_left: int
-    saw_missing: bool
+    top: int
 
 
 @step
 def _better(best: Split, cuts: Cuts, candidates: Candidates, span: Span, tile_at: int, salt: int) -> Split:
     scores = where(lane_numbers() < candidates.size, cuts.score, NO_GAIN)
     score = largest(scores)
-    if score < best.score:
-        return best
     # Ties go by a hash of the feature, so that they favour no column.
     hashes = (candidates.features ^ salt) * 0x2C1B3C6D
     hashes = ((hashes ^ (hashes >> 15)) * 0x297A2D39 >> 4) << 3
     priority = int64(largest(where(scores == score, hashes | lane_numbers(), -1)))
-    if score == best.score and priority <= best.priority:
-        return best
+    wins = (score > best.score) | ((score == best.score) & (priority > best.priority))
     k = priority & (LANES - 1)
-    feature, rank, side = lane(candidates.features, k), lane(cuts.rank, k), lane(cuts.missing_left, k)
-    saw_missing = lane(span.top, k) == MISSING
-    return Split(score, priority, int64(feature), tile_at + k, int64(rank), int64(side), saw_missing)
+    return Split(  # without a branch, so that the next lanes need not wait for these
+        max(score, best.score),
+        pick(wins, priority, best.priority),
+        pick(wins, lane(candidates.features, k), best.feature),
+        pick(wins, tile_at + k, best.lane_at),
+        pick(wins, lane(cuts.rank, k), best.rank),
+        pick(wins, lane(cuts.missing_left, k), best.missing_left),
+        pick(wins, lane(span.top, k), best.top),
+    )
+
+
+@step
+def _next_tile(splitter: Splitter, best: Split, size: int, n_filled: int) -> int:
+    """Return a place for a tile that spares the best one: a fresh one while the node's tiles are small."""
+    if (n_filled + 1) * size * LANES <= min(_SMALL_TILES, splitter.tile_size):
+        return n_filled * size * LANES
+    return splitter.tile_size if n_filled and best.lane_at < splitter.tile_size else 0
 
 
 @step
 def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: int, start: int, seed: int) -> Split:
     """Search ``max_features`` candidates, and more until one can split. A negative score means none."""
     deck, stop, salt, n_drawn = splitter.deck, start + rows.size, derive(seed, _TIE_STREAM), int64(0)
-    best = Split(NO_GAIN, n_drawn, n_drawn, splitter.tile_size, n_drawn, n_drawn, n_drawn > 0)
-    matrix = enter_node(splitter.matrix, rows)
-    while n_drawn < (deck.size if best.score < 0 else deck.max_features):
+    best = Split(NO_GAIN, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn)
+    matrix, n_filled = enter_node(splitter.matrix, rows), int64(0)
+    while n_drawn < deck.max_features or (n_drawn < deck.size and best.score < 0):
         candidates, n_drawn = deal(deck, n_drawn, seed, start, stop)
         if not candidates.size:
             continue
-        tile_at = splitter.tile_size if best.lane_at < splitter.tile_size else 0
-        tile = splitter.tiles + tile_at
+        tile_at = _next_tile(splitter, best, rows.size, n_filled)
+        tile, n_filled = splitter.tiles + tile_at, n_filled + 1
         in_tile, span = fill_tile(matrix, rows, candidates, tile)
         if note_constants(deck, candidates, span, start, stop):
             span = reorder_levels(splitter.orders, candidates, tile, in_tile.size, span)

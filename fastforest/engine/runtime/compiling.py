@@ -6,17 +6,43 @@ Kernels, the functions that Python launches, are in `threads`.
 """
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from numba import njit, types
+from numba.core import codegen, compiler
 from numba.extending import overload
 
 from fastforest.engine.runtime.cache import KernelCache
 
+
+class _StepLibrary(codegen.JITCodeLibrary):
+    """Leaves a step as LLVM IR for its kernel to optimise, where Numba would compile it at every level."""
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)  # only Python callers need one
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _StepCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _StepLibrary(target.codegen(), "step"), *rest)
+
+
 # No fast-math: it would grow different trees on different CPUs. No reference counts: kernels
 # allocate nothing, and Python holds their arrays while they run.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_STEP_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "no_rewrites": True, "forceinline": True}
+_STEP_OPTIONS = {
+    **_OPTIONS,
+    "no_cpython_wrapper": True,
+    "no_rewrites": True,
+    "forceinline": True,
+    "pipeline_class": _StepCompiler,
+}
 
 
 def step(function: Callable[..., Any]) -> Any:

@@ -116,6 +116,23 @@ class Kernel:
         worker = self._start(job, launch, n_tasks, n_workers)
         if n_workers > 1:
             _fan_out(worker, launch, n_workers)
+        self._check(launch)
+
+    def bind(self, job: Any) -> Callable[[], None]:
+        """Return a function that runs task 0 of a job, in a microsecond more than the task takes."""
+        launch = np.zeros(_LAUNCH_SIZE, np.int64)
+        worker, address = _WORKER_FROM_ADDRESS(self._start(job, launch, 0, 1)), launch.ctypes.data
+        fields = launch.data
+        fields[_N_TASKS] = 1
+
+        def run(keep_alive: Any = job) -> None:
+            fields[_NEXT_TASK] = fields[_NEXT_WORKER] = 0
+            worker(address)
+            self._check(fields)
+
+        return run
+
+    def _check(self, launch: Any) -> None:
         if launch[_FAILED]:
             raise IndexError(f"The kernel {self._name} failed a bounds check.")
 
