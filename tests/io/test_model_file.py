@@ -6,10 +6,11 @@ import joblib
 import numpy as np
 import pyarrow as pa
 import pytest
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import mean_absolute_error
 
+import fastforest
 from fastforest import RandomForestClassifier, RandomForestRegressor, load
 
 
@@ -133,3 +134,23 @@ def test_a_failed_save_leaves_the_old_file(table, tmp_path, monkeypatch):
         model.save(path)
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_bytes() == b"old"
+
+
+ESTIMATORS = [kind for name in fastforest.__all__ if hasattr(kind := getattr(fastforest, name), "fit")]
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_every_estimator_can_be_saved(table, tmp_path, kind):
+    X = table.drop_columns(["price", "grade"])
+    if kind is fastforest.OOBSearch:
+        model = kind(RandomForestRegressor(30, random_state=0), {"max_depth": [2, None]})
+    else:
+        model = kind(random_state=0, **({} if "Decision" in kind.__name__ else {"n_estimators": 30}))
+    model.fit(X, table["grade" if is_classifier(model) else "price"])
+    methods = [name for name in ("predict", "score_samples", "transform", "apply") if hasattr(model, name)]
+    for loaded in (through_file(model, tmp_path), through_pickle(model, tmp_path)):
+        assert repr(loaded) == repr(model)
+        for method in methods:
+            assert pickle.dumps(getattr(loaded, method)(X)) == pickle.dumps(getattr(model, method)(X))
+        if hasattr(model, "summary"):
+            assert loaded.summary() == model.summary()
