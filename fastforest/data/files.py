@@ -59,15 +59,28 @@ class ParquetPart(Source):
         self.left_out = index_columns(self.schema)
         self.n_rows = self.metadata.num_rows
 
-    def read(self, names: list[str]) -> Iterator[pa.Table]:
-        """Yield these columns in bounded memory, with text as dictionaries, as Parquet stores it."""
+    @contextmanager
+    def _reader(self, names: list[str]) -> Iterator[pq.ParquetFile]:
+        """Yield a reader that keeps text as dictionaries, as Parquet stores it."""
         text = [name for name in names if values.family(self.schema.field(name).type) == "text"]
         with self.file.blamed(), self.file.open() as stream:
-            reader = pq.ParquetFile(stream, metadata=self.metadata, read_dictionary=text, pre_buffer=False)
-            step = block_rows(len(names))
+            yield pq.ParquetFile(stream, metadata=self.metadata, read_dictionary=text, pre_buffer=False)
+
+    def read(self, names: list[str]) -> Iterator[pa.Table]:
+        """Yield these columns in bounded memory."""
+        with self._reader(names) as reader:
             yield reader.read_row_groups([], columns=names).select(names)
-            for batch in reader.iter_batches(step, columns=names):
+            for batch in reader.iter_batches(block_rows(len(names)), columns=names):
                 yield pa.Table.from_batches([batch]).select(names)
+
+    def hold(self, names: list[str]) -> Source:
+        """Read a file that is surely small in one call, which is a fifth quicker than in batches."""
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        n_bytes = max(sum(group.total_byte_size for group in groups), 8 * self.metadata.num_rows * len(names))
+        if n_bytes > HOLD_BYTES:
+            return self
+        with self._reader(names) as reader:
+            return TableSource(reader.read(names).select(names))
 
 
 class ArrowPart(Source):
@@ -146,6 +159,8 @@ class FileSource(Source):
         # Eight bytes a cell overstates narrow columns, but never by enough to matter for speed.
         if self.n_rows is not None and 8 * self.n_rows * len(names) > 2 * HOLD_BYTES:
             return self
+        if len(self.parts) == 1 and not self.partitions:
+            return held_if_small(self.parts[0].hold(names), names)
         return held_if_small(self, names)
 
 
