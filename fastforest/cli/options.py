@@ -11,7 +11,7 @@ from pyarrow import fs
 
 from fastforest.data.files import find_files
 from fastforest.data.table import Table
-from fastforest.estimators.base import FittedTrees
+from fastforest.estimators.fitted import FittedTrees
 from fastforest.io.atomic import check_destination
 from fastforest.io.model_file import load
 

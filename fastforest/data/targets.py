@@ -36,7 +36,7 @@ def read_vector(given: Any, role: str) -> Vector:
     if isinstance(given, np.ndarray | list | tuple):
         return _from_numpy(given, role)
     if sparse.issparse(given):
-        raise ValueError(f"A sparse matrix is not supported for {role}. Pass {role}.toarray().")
+        raise ValueError(f"sparse multilabel-indicator for {role} is not supported. Pass {role}.toarray().")
     if is_single_column(given):
         name = getattr(given, "name", None)
         return _from_series(given, role)._replace(names=[name] if isinstance(name, str) and name else None)

@@ -10,8 +10,9 @@ from fastforest.data.dataset import Dataset
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Grown, Sampler
 from fastforest.engine.votes import with_votes
-from fastforest.estimators.base import BaseForest, Training, join_rows
+from fastforest.estimators.base import BaseForest, Training
 from fastforest.estimators.class_weights import rows_with_weight, weigh_classes
+from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.targets import as_columns, check_probability_size, number_classes
 from fastforest.io.checks import check_array, require

@@ -10,8 +10,8 @@ from fastforest.data.ranking import rank_blocks
 from fastforest.data.schema import Schema
 from fastforest.engine.criteria import Target
 from fastforest.engine.forest import Forest
-from fastforest.estimators.base import mean_leaf_values
 from fastforest.estimators.classification import shares_by_output
+from fastforest.estimators.fitted import mean_leaf_values
 from fastforest.estimators.regression import LARGEST_TARGET
 
 MAX_FILL_LEVELS = 1024

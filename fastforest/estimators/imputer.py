@@ -20,7 +20,7 @@ from fastforest.data.ranking import rank_training
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds
-from fastforest.estimators.base import FittedColumns
+from fastforest.estimators.fitted import FittedColumns
 from fastforest.estimators.imputation import Task, fill_round, plan_tasks, ranks_of
 from fastforest.estimators.parameters import (
     FOREST_CONSTRAINTS,

@@ -15,7 +15,7 @@ from fastforest.data.ranking import rank_blocks
 from fastforest.engine.forest import Forest
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.engine.small_trees import sum_predictions
-from fastforest.estimators.base import FittedTrees, join_rows
+from fastforest.estimators.fitted import FittedTrees, join_rows
 from fastforest.estimators.isolation_trees import (
     RawTrees,
     draw_bags,

@@ -12,8 +12,9 @@ from fastforest.data.dataset import named_columns, read_vectors, rows_with_targe
 from fastforest.data.ranking import hold_ranks, take_rows
 from fastforest.data.source import quoted
 from fastforest.data.table import open_source
-from fastforest.estimators.base import BaseForest, FittedTrees
+from fastforest.estimators.base import BaseForest
 from fastforest.estimators.fingerprint import check_training_rows
+from fastforest.estimators.fitted import FittedTrees
 from fastforest.estimators.parameters import count_workers
 from fastforest.estimators.regression import as_numbers
 from fastforest.estimators.scoring import Truth

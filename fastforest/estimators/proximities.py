@@ -12,7 +12,7 @@ from fastforest.data import targets
 from fastforest.data.ranking import training_blocks
 from fastforest.engine import walk
 from fastforest.engine.neighbours import nearest_rows, squared_proximities
-from fastforest.estimators.base import FittedTrees, join_rows
+from fastforest.estimators.fitted import FittedTrees, join_rows
 from fastforest.estimators.labelled import read_beside
 from fastforest.estimators.parameters import count_workers
 from fastforest.estimators.targets import number_classes

@@ -10,8 +10,9 @@ from fastforest.engine import walk
 from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.growth import Sampler
 from fastforest.engine.quantiles import Runs, fill_runs, find_quantiles, new_runs
-from fastforest.estimators.base import Training, join_rows
+from fastforest.estimators.base import Training
 from fastforest.estimators.fingerprint import check_training_rows, fingerprint
+from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.out_of_bag import bags, mean_out_of_bag
 from fastforest.estimators.parameters import FOREST_CONSTRAINTS, count_workers
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor, one_or_many

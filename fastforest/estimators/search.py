@@ -13,7 +13,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.ranking import training_blocks
-from fastforest.estimators.base import BaseForest, Training, join_rows
+from fastforest.estimators.base import BaseForest, Training
+from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.grid import Results, checked_forest, encoded_for, find_families
 from fastforest.estimators.labelled import read_labelled
 from fastforest.estimators.parameters import forest_seed

@@ -29,7 +29,7 @@ from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
 from fastforest.engine.leaf_means import LeafMeans
 from fastforest.engine.runtime.randomness import derive_seeds
-from fastforest.estimators.base import FittedTrees, join_rows
+from fastforest.estimators.fitted import FittedTrees, join_rows
 from fastforest.estimators.parameters import (
     FOREST_CONSTRAINTS,
     check_constraints,

@@ -13,7 +13,8 @@ from fastforest.data.source import generated_names, quoted
 from fastforest.engine import walk
 from fastforest.engine.forest import Forest
 from fastforest.engine.permuting import add_changes
-from fastforest.estimators.base import BaseForest, join_rows
+from fastforest.estimators.base import BaseForest
+from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.labelled import fitted_forest, read_labelled
 from fastforest.estimators.out_of_bag import bags
 from fastforest.estimators.parameters import count_workers

@@ -8,8 +8,9 @@ import numpy as np
 
 from fastforest.data.source import generated_names
 from fastforest.engine.explainer import Explainer
-from fastforest.estimators.base import BaseForest, join_rows
+from fastforest.estimators.base import BaseForest
 from fastforest.estimators.exports import trees_of
+from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.labelled import fitted_forest
 from fastforest.estimators.parameters import count_workers
 

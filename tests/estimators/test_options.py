@@ -85,6 +85,38 @@ def test_hard_voting_counts_each_trees_majority(y):
         assert_allclose(output_shares, votes / 15, atol=1e-15)
 
 
+@pytest.mark.parametrize(
+    ("options", "groups"),
+    [({"voting": "hard", "equal_class_draws": True}, None), ({"replace": False}, np.arange(200) // 4)],
+)
+def test_votes_and_bags_survive_a_model_file(options, groups, tmp_path):
+    model = RandomForestClassifier(5, max_depth=3, **options).fit(X, CLASSES, groups=groups)
+    model.save(tmp_path / "model")
+    loaded = fastforest.load(tmp_path / "model")
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert_array_equal(loaded.estimators_samples_, model.estimators_samples_)
+
+
+def test_a_forest_is_a_sequence_of_its_trees():
+    model = RandomForestRegressor(3, random_state=0)
+    assert model
+    assert len(model.fit(X, VALUES)) == 3
+    assert model[-1] is model.estimators_[2]
+    assert_allclose(np.mean([member.predict(X) for member in model], axis=0), model.predict(X))
+
+
+def test_friedman_mse_is_squared_error():
+    with pytest.warns(FutureWarning, match="squared_error"):
+        model = DecisionTreeRegressor(criterion="friedman_mse", max_depth=3, random_state=0)
+    plain = DecisionTreeRegressor(max_depth=3, random_state=0)
+    assert_array_equal(model.fit(X, VALUES).tree_.impurity, plain.fit(X, VALUES).tree_.impurity)
+
+
+def test_integers_that_a_float_would_merge_stay_apart_beside_a_float_column():
+    frame = pd.DataFrame({"id": [2**53, 2**53 + 1], "x": [0.5, 0.5]})
+    assert DecisionTreeClassifier().fit(frame, [0, 1]).predict(frame).tolist() == [0, 1]
+
+
 def test_each_tree_keeps_to_its_own_subset_of_features():
     forest = RandomForestRegressor(20, max_features_per_tree=2, random_state=0).fit(X, VALUES).forest_
     trees = [forest.select(number, number + 1) for number in range(20)]

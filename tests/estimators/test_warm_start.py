@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from fastforest import RandomForestClassifier, RandomForestRegressor
 
@@ -47,6 +48,14 @@ def test_on_other_data_each_tree_is_the_one_grown_on_its_own_data():
         probes = np.vstack([edges, np.nextafter(edges, np.inf), *(X for X, _ in batches)])
         trees = slice(4 * number, 4 * number + 4)
         assert_array_equal(model.apply(probes)[:, trees], alone.apply(probes)[:, trees])
+
+
+def test_sparse_rows_can_follow_dense_ones():
+    (first, y), (second, _) = make_rows(0), make_rows(1)
+    second = np.where(second > 0, second, 0)
+    model = started(first, y).fit(sparse.csr_array(second), y)
+    alone = RandomForestRegressor(8, random_state=0).fit(sparse.csr_array(second), y)
+    assert_array_equal(model.apply(sparse.csr_array(second))[:, 4:], alone.apply(second)[:, 4:])
 
 
 def test_categories_keep_their_meaning_on_other_data():

@@ -1,0 +1,142 @@
+"""What every estimator shares: its fitted state, and the way from any input to the leaves."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from fastforest.data.bins import Bins
+from fastforest.data.ranking import rank_blocks
+from fastforest.data.schema import Schema
+from fastforest.engine import walk
+from fastforest.engine.forest import Forest
+from fastforest.estimators.batches import prediction_batches
+from fastforest.estimators.parameters import (
+    count_workers,
+    defaults_of,
+)
+from fastforest.estimators.summary import model_facts, summary_text
+from fastforest.io.checks import check_agreement
+from fastforest.io.model_file import SaveMixin
+
+
+class FittedColumns(SaveMixin, BaseEstimator):
+    """An estimator that knows the columns it was fitted on."""
+
+    schema_: Schema
+    n_jobs: int | None = None
+
+    @classmethod
+    def _get_param_names(cls: Any) -> list[str]:
+        return sorted(defaults_of(cls))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "schema_" in vars(self)
+
+    def _check_fitted(self) -> None:
+        if "schema_" not in vars(self):
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. "
+                "Call 'fit' with appropriate arguments before using this estimator."
+            )
+
+    def _set_fitted(self, attributes: dict[str, Any]) -> None:
+        """Replace all fitted attributes in one step, so that an interrupt leaves a whole model or none."""
+        schema = attributes["schema_"]
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        names = {} if schema.names is None else {"feature_names_in_": np.array(schema.names, object)}
+        self.__dict__ = {**kept, **attributes, **names, "n_features_in_": schema.n_columns}
+
+
+class FittedTrees(FittedColumns):
+    """An estimator whose fitted state is a schema, bins and a node table."""
+
+    bins_: Bins
+    forest_: Forest
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _check_loaded(self) -> None:
+        check_agreement(self.schema_, self.bins_, self.forest_)
+
+    @property
+    def nbytes_(self) -> int:
+        """The memory that the trees and bins take, in bytes."""
+        self._check_fitted()
+        return self.forest_.nbytes + self.bins_.nbytes
+
+    def _rank(self, X: Any) -> Iterator[np.ndarray]:
+        """Return the ranks of any input, in blocks of rows."""
+        self._check_fitted()
+        blocks = self.schema_.encode(X, type(self).__name__)
+        return rank_blocks(blocks, self.bins_, count_workers(self.n_jobs))
+
+    def _mean_of(self, ranks: np.ndarray) -> np.ndarray:
+        """Return the mean of the trees' leaf values: shape (n_rows, forest_.n_values)."""
+        return mean_leaf_values(self.forest_, ranks, count_workers(self.n_jobs))
+
+    def _mean_values(self, X: Any) -> np.ndarray:
+        return join_rows([self._mean_of(ranks) for ranks in self._rank(X)])
+
+    def summary(self) -> str:
+        """Describe the model in a few lines: its data, trees, score and most important columns."""
+        self._check_fitted()
+        return summary_text(model_facts(self))
+
+    def predict_batches(
+        self, X: Any, *, keep: Sequence[str] = (), probabilities: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Predict on data of any size, in constant memory.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table or path
+            Rows with the columns seen at fit.
+        keep : list of str, optional
+            Columns of `X` to pass through. Those of a CSV file that are no features stay text.
+        probabilities : bool, default=False
+            Whether a classifier adds a column "probability_<class>" for each class.
+
+        Returns
+        -------
+        iterator of pyarrow.RecordBatch
+            The kept columns and "prediction", in row order. With many outputs, each output's name
+            follows "prediction" and "probability".
+        """
+        self._check_fitted()
+        return prediction_batches(self, X, keep, probabilities)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Return the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table or path
+            Rows with the columns seen at fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_estimators)
+            Node numbers within each tree.
+        """
+        n_workers = count_workers(self.n_jobs)
+        leaves = [walk.find_leaves(self.forest_, ranks, n_workers) for ranks in self._rank(X)]
+        return np.concatenate(leaves, dtype=np.intp)
+
+
+def mean_leaf_values(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
+    """Return the mean of the trees' leaf values: shape (n_rows, forest.n_values)."""
+    totals = walk.sum_predictions(forest, ranks, n_workers)
+    totals /= forest.n_trees
+    return totals
+
+
+def join_rows(blocks: list[np.ndarray]) -> np.ndarray:
+    """Stack blocks of rows, without a copy if there is only one."""
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
