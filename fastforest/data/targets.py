@@ -36,7 +36,8 @@ def read_vector(given: Any, role: str) -> Vector:
     if isinstance(given, np.ndarray | list | tuple):
         return _from_numpy(given, role)
     if sparse.issparse(given):
-        raise ValueError(f"sparse multilabel-indicator for {role} is not supported. Pass {role}.toarray().")
+        kind = "multilabel-indicator" if role == "y" else "matrix"  # as scikit-learn words it
+        raise ValueError(f"sparse {kind} for {role} is not supported. Pass {role}.toarray().")
     if is_single_column(given):
         name = getattr(given, "name", None)
         return _from_series(given, role)._replace(names=[name] if isinstance(name, str) and name else None)
