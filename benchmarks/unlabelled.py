@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tracemalloc
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ import joblib
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
@@ -27,7 +29,7 @@ OUTLIER_TABLES = ["outlier_annthyroid", "outlier_cardio", "outlier_satellite", "
 IMPUTED_TABLES = ["california_housing", "adult"]
 SEEDS = range(10)
 HIDDEN_SHARE = 0.2
-IMPUTER_TREES = 20
+IMPUTER_TREES = 10
 
 
 def all_rows(data: Data) -> tuple[np.ndarray, np.ndarray]:
@@ -62,16 +64,20 @@ class Gaps:
             typical[column] = np.bincount(codes[~np.isnan(codes)].astype(int)).argmax()
         return np.where(np.isnan(self.X), typical, self.X)
 
-    def fill(self, library: str) -> np.ndarray:
-        """Fill by forests, with the same number of rounds and the same settings of trees in both."""
+    def fill(self, library: str, same_trees: bool = False) -> np.ndarray:
+        """Fill by as many rounds and trees in both libraries; with `same_trees`, by trees as in ours."""
         ours = ForestImputer(
             IMPUTER_TREES, categorical_features=self.is_text, n_jobs=N_THREADS, random_state=0
         )
         if library == OURS:
             return ours.fit_transform(self.X)
-        shared = "n_estimators", "min_samples_leaf", "max_features", "n_jobs", "random_state"
+        shared = ["n_estimators", "n_jobs", "random_state"] + [
+            "min_samples_leaf",
+            "max_features",
+        ] * same_trees
         forest = RandomForestRegressor(**{name: getattr(ours, name) for name in shared})
-        return IterativeImputer(forest, max_iter=ours.max_iter, tol=0).fit_transform(self.X)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return IterativeImputer(forest, max_iter=ours.max_iter).fit_transform(self.X)
 
     def errors(self, filled: np.ndarray) -> tuple[float, float]:
         """Return the means over columns of RMSE in standard deviations, and of the share of wrong text."""
@@ -139,8 +145,13 @@ def report_imputer() -> None:
     print_header(["Table", "Method", "Error in numbers", "Wrong text", "Seconds"])
     for name in IMPUTED_TABLES:
         gaps = Gaps(WORKLOADS[name].load())
-        fills = {"ForestImputer": partial(gaps.fill, OURS), "IterativeImputer": partial(gaps.fill, SKLEARN)}
-        for method, fill in (fills | {"Mean or mode": gaps.fill_simply}).items():
+        fills = {
+            "ForestImputer": partial(gaps.fill, OURS),
+            "IterativeImputer, default trees": partial(gaps.fill, SKLEARN),
+            "IterativeImputer, trees as ours": partial(gaps.fill, SKLEARN, same_trees=True),
+            "Mean or mode": gaps.fill_simply,
+        }
+        for method, fill in fills.items():
             timing = best_timing(fill)
             print_row([name, method, *map(figure, (*gaps.errors(timing.result), timing.seconds))])
 

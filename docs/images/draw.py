@@ -50,9 +50,14 @@ def pictures():
     yield "search_results", plot.search_results(search)
 
 
-if __name__ == "__main__":
+def save_all(named_axes):
+    """Write small PNG files to the folder on the command line, or to this one."""
     folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent
-    for name, ax in pictures():
+    for name, ax in named_axes:
         path = folder / f"{name}.png"
         ax.figure.savefig(path, dpi=110)
         Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+
+
+if __name__ == "__main__":
+    save_all(pictures())

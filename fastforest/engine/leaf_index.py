@@ -101,11 +101,15 @@ def locate_leaves(index: LeafIndex, leaves: Pointer, starts: Pointer, stops: Poi
 
 
 @step
-def prefetch_places(index: LeafIndex, leaves: Pointer, later_leaves: Pointer) -> None:
-    """Begin to fetch what `locate_leaves` will read for the next row, and the leaves of the row after."""
+def prefetch_rows(index: LeafIndex, leaves: Pointer, rows: Pointer) -> None:
+    """Fetch ahead for the next three rows, each a stage less far: members, their places, and leaves."""
     for tree in range(index.n_trees):
-        prefetch(index.first_member, index.tree_start[tree] + leaves[tree])
-        prefetch(later_leaves, tree)
+        first_member = index.first_member + index.tree_start[tree]
+        start, stop = first_member[leaves[rows[0]][tree]], first_member[leaves[rows[0]][tree] + 1]
+        for at in range(start, stop + 15, max(16, (stop - start) >> 5)):
+            prefetch(index.members[tree], at)
+        prefetch(first_member, leaves[rows[1]][tree])
+        prefetch(leaves[rows[2]], tree)
 
 
 @step

@@ -11,7 +11,8 @@ from sklearn.utils._param_validation import Interval, validate_params
 from fastforest.data import targets
 from fastforest.data.ranking import training_blocks
 from fastforest.engine import walk
-from fastforest.engine.neighbours import nearest_rows, squared_proximities
+from fastforest.engine.neighbours import nearest_rows
+from fastforest.engine.remoteness import squared_proximities
 from fastforest.estimators.fitted import FittedTrees, join_rows
 from fastforest.estimators.labelled import read_beside
 from fastforest.estimators.parameters import count_workers

@@ -3,11 +3,13 @@
 from fastforest.plot.effects import decision_surface, partial_dependence
 from fastforest.plot.scores import confusion_matrix, importances, oob_curve, search_results
 from fastforest.plot.trees import tree
+from fastforest.plot.view import embedding
 from fastforest.plot.waterfall import shap_waterfall
 
 __all__ = [
     "confusion_matrix",
     "decision_surface",
+    "embedding",
     "importances",
     "oob_curve",
     "partial_dependence",

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from mixed_table import mixed_table
 
 from fastforest import IsolationForest, RandomForestRegressor
 from fastforest.engine import walk
 from fastforest.engine.small_trees import sum_predictions
-from tests.mixed_table import mixed_table
 
 
 @pytest.mark.parametrize("model", [IsolationForest(n_estimators=9), RandomForestRegressor(9, max_depth=6)])

@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from mixed_table import mixed_table
 from scipy import sparse
 from sklearn import ensemble
 
 from fastforest import IsolationForest
-from tests.mixed_table import mixed_table
 
 
 def scores_of(X, new=None, **parameters):

@@ -2,11 +2,11 @@ import pickle
 
 import numpy as np
 import pytest
+from mixed_table import mixed_table
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastforest import ForestImputer, IsolationForest, UnsupervisedForest, load
-from tests.mixed_table import mixed_table
 
 MODELS = [IsolationForest(n_estimators=10), UnsupervisedForest(3, n_estimators=20), ForestImputer(3)]
 METHODS = ["decision_function", "transform", "predict"]

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
+from mixed_table import mixed_table
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 from fastforest import IsolationForest, RandomForestClassifier, RandomForestRegressor
-from fastforest.engine.neighbours import squared_proximities
+from fastforest.engine.remoteness import squared_proximities
 from fastforest.inspection import outlier_scores, proximity
-from tests.mixed_table import mixed_table
 
 
 def shared_leaves(model, X, reference=None):
