@@ -38,3 +38,8 @@ def test_draws_without_replacement_by_stratum_and_by_group():
 
 def test_neighbouring_seeds_share_no_trees():
     assert len(np.unique(derive_seeds(np.arange(50)[:, None], np.arange(1000)))) == 50_000
+
+
+def test_one_row_with_nearly_all_the_weight_is_still_drawn():
+    counts = Sampler(2, np.array([1, 1e-14])).counts(np.arange(20, dtype=np.uint64))
+    assert counts.tolist() == [[2, 0]] * 20

@@ -22,6 +22,7 @@ from fastforest.engine.runtime.threads import Kernel
 
 ROW_STREAM, NODE_STREAM, LEVEL_STREAM, FEATURE_STREAM = range(4)
 _NONE = np.empty(0)
+_TRIES_PER_DRAW = 128
 _ROWS_PER_SPARSE_DRAW = 8  # past this, sorting the draws is quicker than counting them by row
 
 
@@ -47,12 +48,15 @@ class _Job(NamedTuple):
 @step
 def _draw_by_odds(odds: _Odds, seed: int, n_draws: int, counts: Pointer, n_units: int) -> None:
     aside_seed, position = derive(seed, -1), np.int64(0)
+    # If the rows set aside hold nearly all the weight, drawing around them would never end.
+    patience = _TRIES_PER_DRAW * (n_draws + 8)
     while n_draws:
         share, position = uniform(seed, position), position + 1
         unit = odds.guide[np.int64(share * n_units)]
         while odds.cumulative[unit] <= share:
             unit += 1
-        if odds.set_aside[unit] == 0 or uniform(aside_seed, unit) >= odds.set_aside[unit]:
+        chance = odds.set_aside[unit]
+        if chance == 0 or position > patience or uniform(aside_seed, unit) >= chance:
             counts[unit] += 1
             n_draws -= 1
 
