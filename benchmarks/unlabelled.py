@@ -23,6 +23,7 @@ from benchmarks.report import figure, print_header, print_row
 from benchmarks.timing import best_timing
 from benchmarks.workloads import MISSING_CODE, WORKLOADS, Data, MissingDataError
 from fastforest import ForestImputer, RandomForestClassifier, UnsupervisedForest
+from fastforest.estimators.imputer import AUTO_SAMPLES
 from fastforest.inspection import outlier_scores, proximity
 
 OUTLIER_TABLES = ["outlier_annthyroid", "outlier_cardio", "outlier_satellite", "outlier_cover"]
@@ -76,6 +77,8 @@ class Gaps:
             "max_features",
         ] * same_trees
         forest = RandomForestRegressor(**{name: getattr(ours, name) for name in shared})
+        if same_trees and (~np.isnan(self.X)).sum(axis=0).min() > AUTO_SAMPLES:
+            forest.set_params(max_samples=AUTO_SAMPLES)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return IterativeImputer(forest, max_iter=ours.max_iter).fit_transform(self.X)
 

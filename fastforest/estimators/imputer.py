@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._set_output import _get_output_config
 
 from fastforest.data.bins import Bins
@@ -34,6 +34,8 @@ from fastforest.estimators.parameters import (
 from fastforest.estimators.progress import ProgressBar
 from fastforest.io.checks import check_agreement, check_array, require
 
+AUTO_SAMPLES = 20_000
+
 
 class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FittedColumns):
     """Fills the missing values of each column from the other columns.
@@ -53,8 +55,9 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FittedColumns):
         The fewest distinct rows in a leaf, or their share of the rows that have the column.
     max_features : {"sqrt", "log2"}, int, float or None, default=0.5
         How many features a node draws as candidates.
-    max_samples : int or float, optional
-        How many rows each tree draws, or their share of the rows that have the column.
+    max_samples : "auto", int, float or None, default="auto"
+        How many rows each tree draws, or their share of the rows that have the column. None is as many
+        as have it; "auto" is the same up to 20,000, which bounds the memory of so many forests.
     skip_complete : bool, default=False
         Whether columns without gaps at fit get no forest, which saves time. Gaps in such a column of
         new rows then get its mean or commonest level.
@@ -82,10 +85,11 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FittedColumns):
     _parameter_constraints: ClassVar = {
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "skip_complete": ["boolean"],
+        "max_samples": [StrOptions({"auto"}), *FOREST_CONSTRAINTS["max_samples"]],
         **{
             name: FOREST_CONSTRAINTS[name]
             for name in (
-                *("n_estimators", "max_depth", "min_samples_leaf", "max_features", "max_samples"),
+                *("n_estimators", "max_depth", "min_samples_leaf", "max_features"),
                 *("n_jobs", "random_state", "verbose", "categorical_features", "time_parts"),
             )
         },
@@ -96,7 +100,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FittedColumns):
     max_depth: int | None
     min_samples_leaf: float
     max_features: str | float | None
-    max_samples: float | None
+    max_samples: Any
     skip_complete: bool
     random_state: Any
     verbose: int
@@ -115,7 +119,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FittedColumns):
         max_depth: int | None = None,
         min_samples_leaf: float = 3,
         max_features: str | float | None = 0.5,
-        max_samples: float | None = None,
+        max_samples: str | float | None = "auto",
         skip_complete: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -182,13 +186,15 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FittedColumns):
         return rounds
 
     def _grow(self, task: Task, ranks: np.ndarray, features: Features, seed: int) -> Forest:
+        n_known = int(task.is_known.sum())
+        n_draws = min(n_known, AUTO_SAMPLES) if self.max_samples == "auto" else self.max_samples
         settings = Settings(
             "gini" if task.target.n_classes else "squared_error",
             count_features(self.max_features, ranks.shape[1]),
             self.max_depth,
-            min_samples_leaf=count_rows(self.min_samples_leaf, int(task.is_known.sum())),
+            min_samples_leaf=count_rows(self.min_samples_leaf, n_known),
         )
-        sampler = Sampler(len(ranks), task.is_known.astype(np.float64), max_samples=self.max_samples)
+        sampler = Sampler(len(ranks), task.is_known.astype(np.float64), max_samples=n_draws)
         # The column is made constant meanwhile, which hides it from the trees without a copy of the rest.
         hidden, ranks[:, task.own_features] = ranks[:, task.own_features].copy(), 0
         builder = ForestBuilder(ranks, features, task.target, settings, sampler, count_workers(self.n_jobs))

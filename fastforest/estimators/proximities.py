@@ -22,6 +22,7 @@ MAX_NEIGHBOURS = 2**31 - 1
 _COUNT = [Interval(Integral, 1, None, closed="left")]
 _NORMAL_DEVIATION = 1.4826  # standard deviations of a normal distribution per median absolute deviation
 _LEAST_SPREAD = 0.1
+_LEAST_LEAF_LIMIT, _PAIRS_PER_TREE = 64, 2**22
 
 
 def _fitted_trees(model: Any) -> FittedTrees:
@@ -32,6 +33,10 @@ def _fitted_trees(model: Any) -> FittedTrees:
     return trees
 
 
+def _leaf_limit(max_leaf_size: int | None, n_rows: int) -> int:
+    return int(max_leaf_size or max(_LEAST_LEAF_LIMIT, _PAIRS_PER_TREE // n_rows))
+
+
 def _leaves_of(model: FittedTrees, blocks: Iterable[np.ndarray]) -> np.ndarray:
     """Return the leaves of blocks of ranks, in half the memory that `apply` takes."""
     return join_rows(
@@ -39,9 +44,9 @@ def _leaves_of(model: FittedTrees, blocks: Iterable[np.ndarray]) -> np.ndarray:
     )
 
 
-@validate_params({"k": _COUNT, "max_leaf_size": _COUNT}, prefer_skip_nested_validation=True)
+@validate_params({"k": _COUNT, "max_leaf_size": [*_COUNT, None]}, prefer_skip_nested_validation=True)
 def proximity(
-    model: Any, X: Any, k: int = 10, *, reference: Any = None, max_leaf_size: int = 128
+    model: Any, X: Any, k: int = 10, *, reference: Any = None, max_leaf_size: int | None = None
 ) -> sparse.csr_array:
     """Find each row's nearest rows: those with which it shares a leaf in the most trees.
 
@@ -54,10 +59,11 @@ def proximity(
         The most neighbours that a row gets. Ties go to the earlier row.
     reference : array, sparse matrix, table or path, optional
         The rows among which to look. By default they are the other rows of `X`.
-    max_leaf_size : int, default=128
+    max_leaf_size : int, optional
         A row whose leaves each hold at most this many reference rows (or ``k + 1``, if that is more)
         gets exactly its nearest rows. Larger leaves are searched in a sample of this size, which may
-        miss a neighbour; the proximities of those found are still exact.
+        miss a neighbour; the proximities of those found are still exact. The default is 2**22 divided by
+        the number of reference rows, and at least 64: up to 2,048 rows, nothing is sampled.
 
     Returns
     -------
@@ -67,17 +73,23 @@ def proximity(
     model = _fitted_trees(model)
     leaves = _leaves_of(model, model._rank(X))
     others = None if reference is None else _leaves_of(model, model._rank(reference))
-    if len(leaves) * min(int(k), len(leaves if others is None else others)) > MAX_NEIGHBOURS:
+    n_others = len(leaves if others is None else others)
+    if len(leaves) * min(int(k), n_others) > MAX_NEIGHBOURS:
         raise ValueError(
             f"k={k:,} neighbours for each of {len(leaves):,} rows pass the limit of {MAX_NEIGHBOURS:,}."
         )
     return nearest_rows(
-        model.forest_, leaves, others, int(k), int(max_leaf_size), count_workers(model.n_jobs)
+        model.forest_,
+        leaves,
+        others,
+        int(k),
+        _leaf_limit(max_leaf_size, n_others),
+        count_workers(model.n_jobs),
     )
 
 
-@validate_params({"max_leaf_size": _COUNT}, prefer_skip_nested_validation=True)
-def outlier_scores(model: Any, X: Any, y: Any = None, *, max_leaf_size: int = 128) -> np.ndarray:
+@validate_params({"max_leaf_size": [*_COUNT, None]}, prefer_skip_nested_validation=True)
+def outlier_scores(model: Any, X: Any, y: Any = None, *, max_leaf_size: int | None = None) -> np.ndarray:
     """Measure how far each row lies from the other rows of its class, as mislabelled rows do.
 
     A row's remoteness is one over the sum of its squared proximities to the others of its class
@@ -91,9 +103,10 @@ def outlier_scores(model: Any, X: Any, y: Any = None, *, max_leaf_size: int = 12
         Rows with the columns seen at fit; usually the training rows.
     y : array-like of shape (n_rows,) or str, optional
         The classes, or the name of their column. By default all rows are one class.
-    max_leaf_size : int, default=128
+    max_leaf_size : int, optional
         A row's sum is exact if none of its leaves holds more rows of its class than this. Otherwise it
-        is estimated, without bias, from this many of the rows that it meets.
+        is estimated, without bias, from this many of the rows that it meets. The default is that of
+        `proximity`.
 
     Returns
     -------
@@ -103,7 +116,9 @@ def outlier_scores(model: Any, X: Any, y: Any = None, *, max_leaf_size: int = 12
     model = _fitted_trees(model)
     leaves, classes = _leaves_and_classes(model, X, y)
     forest = model.forest_
-    sums = squared_proximities(forest, leaves, classes, int(max_leaf_size), count_workers(model.n_jobs))
+    sums = squared_proximities(
+        forest, leaves, classes, _leaf_limit(max_leaf_size, len(leaves)), count_workers(model.n_jobs)
+    )
     # A row that meets no other counts as half of the rarest meeting, so that its score is finite.
     remoteness = 1 / np.maximum(sums, 0.5 / forest.n_trees**2)
     scores = np.empty(len(leaves))

@@ -168,3 +168,9 @@ def test_an_enum_that_lacks_the_level_becomes_text():
 def test_set_output_converts_an_arrow_table():
     filled = imputer().set_output(transform="pandas").fit_transform(table_of(*PAIRS[5], IS_GAP))
     pd.testing.assert_frame_equal(filled, table_of(*PAIRS[5]).to_pandas())
+
+
+@pytest.mark.parametrize(("max_samples", "n_draws"), [("auto", 20_000), (None, 25_000), (0.1, 2500)])
+def test_trees_draw_at_most_20000_rows_by_default(max_samples, n_draws):
+    model = imputer(n_estimators=1, max_samples=max_samples).fit(np.arange(25_000.0)[:, None])
+    assert model.rounds_[0][0].leaf_weight.sum() == n_draws

@@ -115,3 +115,11 @@ def test_bad_arguments_are_named(fitted):
         outlier_scores(model, X, [np.nan, *y[1:]])
     with pytest.raises(ValueError, match="continuous"):
         outlier_scores(model, X, y + 0.5)
+
+
+def test_small_data_is_exact_however_large_its_leaves():
+    X, y = mixed_table(600)
+    model = RandomForestRegressor(10, max_depth=1, max_features=1, random_state=0).fit(X, y)
+    np.testing.assert_array_equal(
+        proximity(model, X).toarray(), keep_nearest(shared_leaves(model, X), 10) / 10
+    )
