@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fastforest.data.table import Table
 
 _NOT_DATA = re.compile(r"(\.(md|json|ya?ml|crc|log|ini)|/(readme|license)[^/]*)$", re.IGNORECASE)
+_BUFFER_BYTES = 2**16  # for each column; without a buffer, Arrow reads a row group whole, however large
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -64,7 +65,13 @@ class ParquetPart(Source):
         """Yield a reader that keeps text as dictionaries, as Parquet stores it."""
         text = [name for name in names if values.family(self.schema.field(name).type) == "text"]
         with self.file.blamed(), self.file.open() as stream:
-            yield pq.ParquetFile(stream, metadata=self.metadata, read_dictionary=text, pre_buffer=False)
+            yield pq.ParquetFile(
+                stream,
+                metadata=self.metadata,
+                read_dictionary=text,
+                pre_buffer=False,
+                buffer_size=_BUFFER_BYTES,
+            )
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns in bounded memory."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import pyarrow as pa
 
 from fastforest.engine.criteria import Target
 
@@ -28,6 +29,11 @@ def free_bytes() -> int:
         with contextlib.suppress(OSError, ValueError):  # no container, or "max"
             free.append(int(Path(path).read_text()) - psutil.Process().memory_info().rss)
     return max(0, min(free))
+
+
+def release_buffers() -> None:
+    """Give back the hundreds of megabytes that Arrow keeps after reading, before trees need them."""
+    pa.default_memory_pool().release_unused()
 
 
 def parse_size(max_memory: Any) -> int | None:

@@ -75,6 +75,7 @@ class StreamedRanks(AbsentRanks):
         for block in rank_blocks(_rows_of(self._dataset.blocks(), rows), self.bins, self._n_workers):
             ranks[start : start + len(block)] = block
             start += len(block)
+        memory.release_buffers()
         return ranks
 
     def grow(self, recipe: Recipe, seeds: np.ndarray, report: Report) -> Grown:
@@ -158,7 +159,9 @@ def rank_within(
         limit = needs.default_limit() if may_stream else n_bytes
     if n_bytes <= limit:
         needs.require(n_bytes, n_workers)
-        return rank_training(dataset, dataset.sample_weight, n_workers)
+        ranked = rank_training(dataset, dataset.sample_weight, n_workers)
+        memory.release_buffers()
+        return ranked
     if not may_stream:
         raise MemoryError(
             f"This fit needs the ranks of all rows at once, {memory.format_size(n_bytes)}, but max_memory "
