@@ -18,7 +18,7 @@ from distributed import Client, Future, get_client
 from sklearn.base import clone
 
 from fastforest.dask.inputs import SpreadColumns, spread
-from fastforest.dask.ranks import ClusterRanks, capacity_of
+from fastforest.dask.ranks import ClusterRanks, capacity_of, preferring
 from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset, choose_features, with_features
 from fastforest.data.ranking import rank_training
@@ -112,7 +112,7 @@ def _submit_slabs(
     for slab, (start, stop) in enumerate(pairwise(len(names) * k // n_slabs for k in range(n_slabs + 1))):
         own = names[start:stop]
         options = [names[i] for i in range(start, stop) if i in categorical], estimator.time_parts, len(names)
-        where = capacity.place(slab)
+        where = preferring(capacity.threads[slab % len(capacity.threads)])
         slabs.append(
             client.submit(_rank_slab, source.part(own, own, **where), rows, *options, pure=False, **where)
         )

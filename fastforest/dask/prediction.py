@@ -79,10 +79,18 @@ def _predict_files(
     kept = zip(keep, map(value_type, files.types(keep)), strict=True) if keep else []
     schema = pa.schema([*kept, *answers])
     parts = [
-        dask.delayed(_predict_file)(FileSource([file], [part]), model, keep, probabilities, schema)
-        for file, part in zip(files.files, files.parts, strict=True)
+        dask.delayed(_predict_file)(_one_of(files, index), model, keep, probabilities, schema)
+        for index in range(len(files.files))
     ]
     return dd.from_delayed(parts, meta=_to_pandas(schema.empty_table(), keep), verify_meta=False)
+
+
+def _one_of(files: FileSource, index: int) -> FileSource:
+    """Return one file, with its folders' names read as they are in the company of the others."""
+    file = FileSource([files.files[index]], [files.parts[index]])
+    file.partitions = {name: column[index : index + 1] for name, column in files.partitions.items()}
+    file.names, file.left_out, file.stores_no_types = files.names, files.left_out, False
+    return file
 
 
 def _predict_file(

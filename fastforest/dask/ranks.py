@@ -23,28 +23,35 @@ _ATTEMPTS = 3
 
 
 class Capacity(NamedTuple):
-    """The worker of each thread of a cluster, and the memory for rows on the smallest worker and thread."""
+    """The worker of each thread, the least memory of a worker, and that for rows on a worker and a thread."""
 
     threads: list[str]
+    memory_limit: int
     worker_bytes: int
     thread_bytes: int
 
-    def place(self, task: int) -> dict[str, Any]:
-        """Return the options that deal a task to a thread. Dask would keep all tasks near their input."""
-        return {"workers": self.threads[task % len(self.threads)], "allow_other_workers": True}
+
+def preferring(worker: str) -> dict[str, Any]:
+    """Return the options that deal a task to a worker. Dask would keep all tasks near their input."""
+    return {"workers": worker, "allow_other_workers": True}
+
+
+def _live_workers(client: Client) -> dict[str, Any]:
+    while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
+        client.wait_for_workers(1)
+    return workers
 
 
 def capacity_of(client: Client, max_memory: Any) -> Capacity:
     """Describe the workers that a cluster has now, waiting if it has none."""
-    while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
-        client.wait_for_workers(1)
+    workers = _live_workers(client)
     limits = {address: worker["memory_limit"] for address, worker in workers.items()}
     if not all(limits.values()):
         limits = client.run(memory.free_bytes) | {address: size for address, size in limits.items() if size}
     limit = memory.parse_size(max_memory) or min(limits.values()) // _SHARES_OF_A_WORKER
     most = max(worker["nthreads"] for worker in workers.values())
     threads = [address for k in range(most) for address, worker in workers.items() if k < worker["nthreads"]]
-    return Capacity(threads, limit, max(1, limit // most))
+    return Capacity(threads, min(limits.values()), limit, max(1, limit // most))
 
 
 class ClusterRanks(AbsentRanks):
@@ -71,6 +78,8 @@ class ClusterRanks(AbsentRanks):
         """Deal trees to workers that each hold all ranks or, if those do not fit, the rows of a group."""
         needs = memory.Needs(self.shape, recipe.sampler.max_rows, recipe.target, len(seeds))
         if needs.all_ranks <= self._capacity.worker_bytes:
+            n_threads = max(Counter(self._capacity.threads).values())
+            needs.require(needs.all_ranks, n_threads, self._capacity.memory_limit)
             matrix, most = self._submit(_Matrix, self._slabs), len(seeds)
         else:
             matrix, most = (
@@ -122,10 +131,10 @@ class ClusterRanks(AbsentRanks):
         finished = as_completed(loop=self._client.loop)
 
         def fill() -> None:
-            capacity, busy = capacity_of(self._client, 1), Counter(worker for _, worker in running.values())
-            idle = (Counter(capacity.threads) - busy).elements()
-            for worker, share in zip(idle, shares, strict=False):
-                future = submit(share, capacity.place(capacity.threads.index(worker)))
+            idle = Counter({address: w["nthreads"] for address, w in _live_workers(self._client).items()})
+            idle.subtract(worker for _, worker in running.values())
+            for worker, share in zip(idle.elements(), shares, strict=False):
+                future = submit(share, preferring(worker))
                 running[future] = share, worker
                 finished.add(future)
 

@@ -19,7 +19,7 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT])(i?)B?", re.IGNORECASE)
 _THRIFTY_BYTES = 800 * 10**6
 _THRIFTY_PASSES = 10
 _SCRATCH_BYTES_PER_DRAW = 40  # 63% of draws are distinct rows, each with 68 bytes of a thread's space
-_FEWER_ROWS = "Lower max_samples, so that trees grow in groups on only the rows that they draw"
+_FEWER_ROWS = "Unless groups are drawn, lower max_samples, so that only the rows that trees draw are held"
 
 
 def free_bytes() -> int:
@@ -51,9 +51,12 @@ def format_size(n_bytes: float) -> str:
     return f"{n_bytes / 1000**power:,.1f} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
 
 
-def require_memory(n_bytes: float, purpose: str, advice: str) -> None:
+def require_memory(n_bytes: float, purpose: str, advice: str, free: int | None = None) -> None:
     """Refuse a need that the free memory cannot meet."""
-    if n_bytes > SMALL_BYTES and n_bytes > (free := free_bytes()):
+    if n_bytes <= SMALL_BYTES:
+        return
+    free = free or free_bytes()
+    if n_bytes > free:
         raise MemoryError(
             f"This fit needs about {format_size(n_bytes)} for {purpose}, but {format_size(free)} is free. "
             + advice
@@ -90,18 +93,22 @@ class Needs:
             )
         return limit // self.one_tree
 
-    def default_limit(self) -> int:
-        """Return the memory for rows where the user has set none: little, if that costs few passes."""
+    def default_limit(self, n_workers: int) -> int:
+        """Return the memory for rows by default: little, if that costs few passes and idles no thread."""
         half_free = free_bytes() // 2
-        is_cheap = self.n_trees <= _THRIFTY_PASSES * (_THRIFTY_BYTES // self.one_tree)
+        group_size = _THRIFTY_BYTES // self.one_tree
+        is_cheap = self.n_trees <= group_size or self.n_trees <= _THRIFTY_PASSES * (
+            group_size - group_size % n_workers
+        )
         limit = min(_THRIFTY_BYTES, half_free) if is_cheap else half_free
         return limit if self.one_tree <= limit else self.all_ranks
 
-    def require(self, held_bytes: int, n_workers: int) -> None:
-        """Refuse a fit whose rows and scratch space clearly cannot be had."""
+    def require(self, held_bytes: int, n_workers: int, free: int | None = None) -> None:
+        """Refuse a fit whose rows and scratch space clearly exceed `free`, or this process's free memory."""
         n_workers = min(n_workers, self.n_trees)
         require_memory(
             held_bytes + n_workers * self.max_rows * _SCRATCH_BYTES_PER_DRAW,
-            f"{self.shape[0]:,} rows by {self.shape[1]:,} features with n_jobs={n_workers}",
-            f"{_FEWER_ROWS}; or lower n_jobs or max_memory, or use fewer columns.",
+            f"{self.shape[0]:,} rows by {self.shape[1]:,} features on {n_workers} thread(s)",
+            f"{_FEWER_ROWS}; or use fewer threads (n_jobs), fewer columns or a lower max_memory.",
+            free,
         )

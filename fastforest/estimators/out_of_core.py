@@ -156,7 +156,7 @@ def rank_within(
         return rank_training(dataset, dataset.sample_weight, n_workers)
     needs = needs_of()
     if limit is None:
-        limit = needs.default_limit() if may_stream else n_bytes
+        limit = needs.default_limit(n_workers) if may_stream else n_bytes
     if n_bytes <= limit:
         needs.require(n_bytes, n_workers)
         ranked = rank_training(dataset, dataset.sample_weight, n_workers)

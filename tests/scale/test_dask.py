@@ -95,6 +95,16 @@ def test_files_are_predicted_in_order_by_the_model_as_it_was(client, folder):
     assert computed[["town", "shop"]].to_dict("list") == TABLE.select(["town", "shop"]).to_pydict()
 
 
+def test_folder_names_are_a_column(client, tmp_path):
+    zones = np.array(["007", "7", "east"])[TABLE["code"].to_numpy() % 3]
+    pq.write_to_dataset(pa.table({"x": TABLE["x"], "y": TABLE["weight"], "zone": zones}), tmp_path, ["zone"])
+    model = RandomForestRegressor(3, random_state=0)
+    assert_same_model(fastforest.dask.fit(clone(model), tmp_path, "y"), model.fit(tmp_path, "y"))
+    computed = fastforest.dask.predict(model, tmp_path, keep="zone").compute()
+    assert np.array_equal(computed["prediction"], model.predict(tmp_path))
+    assert computed["zone"].tolist() == sorted(zones)
+
+
 def test_a_partition_that_comes_back_different_is_refused():
     frame = pd.DataFrame({"a": [1, 2, 3]})
     with pytest.raises(ValueError, match="computed again and differs"):

@@ -9,6 +9,7 @@ from scale_helpers import NOT_FEATURES, assert_same_model, mixed_table, write_pa
 
 from fastforest import RandomForestClassifier, RandomForestQuantileRegressor, RandomForestRegressor, Table
 from fastforest.data import dataset, files, limits
+from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Sampler
 from fastforest.estimators import memory, out_of_core
 from fastforest.estimators.recipe import Recipe
@@ -129,6 +130,16 @@ def test_trees_stream_by_default_where_memory_is_short(monkeypatch, groups):
     with_free_memory(monkeypatch, 100_000)
     assert np.array_equal(model.fit(X, X[:, 0]).predict(X), expected)
     assert groups
+
+
+@pytest.mark.parametrize(
+    ("max_rows", "n_workers", "limit"),
+    [(10**6, 2, 8 * 10**8), (10**6, 16, 10**10), (2 * 10**6, 2, 10**10), (5 * 10**7, 2, 10**10)],
+)
+def test_the_default_limit_is_low_only_where_that_costs_little(monkeypatch, max_rows, n_workers, limit):
+    with_free_memory(monkeypatch, 2 * 10**10)
+    needs = memory.Needs((5 * 10**7, 28), max_rows, Target(np.zeros((1, 1))), 100)
+    assert needs.default_limit(n_workers) == limit
 
 
 def test_a_forest_that_cannot_fit_is_refused_after_a_trial(monkeypatch):
