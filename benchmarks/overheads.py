@@ -1,0 +1,106 @@
+"""What surrounds the kernels: ``python -m benchmarks.overheads one-row|threads|start-up``."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from unittest import mock
+
+from benchmarks import libraries
+from benchmarks.libraries import LIBRARIES, OURS, SKLEARN
+from benchmarks.report import figure, print_header, print_row
+from benchmarks.timing import best_timing
+from benchmarks.workloads import WORKLOADS
+from fastforest.engine.runtime import threads
+
+FIT_IRIS = """
+from sklearn.datasets import load_iris
+from {} import RandomForestClassifier
+X, y = load_iris(return_X_y=True)
+RandomForestClassifier().fit(X, y).predict(X)
+"""
+
+
+def one_row() -> None:
+    """Time `predict_proba` on one row of adult, a different row each call."""
+    import onnxruntime
+
+    workload, data = WORKLOADS["adult"], WORKLOADS["adult"].load()
+    on_matrix, on_table = (
+        libraries.make_forest(OURS, workload).fit(split.X_train, split.y_train) for split in (data.matrix, data.table)
+    )
+    session = onnxruntime.InferenceSession(on_matrix.to_onnx().SerializeToString())
+    name, output = session.get_inputs()[0].name, [session.get_outputs()[-1].name]
+    cases = {
+        "fastforest, array": (on_matrix.predict_proba, data.matrix.X_test),
+        "ONNX Runtime, array": (lambda row: session.run(output, {name: row}), data.matrix.X_test),
+        "fastforest, Arrow table with text": (on_table.predict_proba, data.table.X_test),
+    }
+    print_header(["One row", "µs"])
+    for title, (predict, X) in cases.items():
+        rows = [X[row : row + 1] for row in range(500)]
+        seconds = min(timeit.repeat(lambda: list(map(predict, rows)), number=1, repeat=7))  # noqa: B023
+        print_row([title, figure(seconds / len(rows) * 1e6)])
+
+
+def _serial_seconds(call: Callable[[], Any]) -> float:
+    """Return how long a call spends outside sections that run on several threads."""
+    parallel = []
+
+    def timed(function: Callable[..., Any], finish: Callable[[Any], Any]) -> Callable[..., Any]:
+        def run(*arguments: Any) -> Any:
+            started = time.perf_counter()
+            result = finish(function(*arguments))
+            parallel.append(time.perf_counter() - started)
+            return result
+
+        return run
+
+    with (
+        mock.patch.object(threads, "_fan_out", timed(threads._fan_out, lambda result: result)),
+        mock.patch.object(ThreadPoolExecutor, "map", timed(ThreadPoolExecutor.map, list)),
+    ):
+        started = time.perf_counter()
+        call()
+        return time.perf_counter() - started - sum(parallel)
+
+
+def thread_scaling() -> None:
+    """Time 100 trees on one and two threads. The serial share is of the one-thread time."""
+    workload = WORKLOADS["binary"]
+    split = workload.load().matrix
+    libraries.warm_up(OURS, workload, split)
+    forest = libraries.make_forest(OURS, workload, n_estimators=100)
+    calls = {"fit": lambda: forest.fit(split.X_train, split.y_train), "predict": lambda: forest.predict_proba(split.X_test)}
+    print_header(["binary, 100 trees", "One thread, s", "Two threads, s", "Speed-up", "Serial share"])
+    for title, call in calls.items():
+        one, two = (forest.set_params(n_jobs=n_jobs) and best_timing(call).seconds for n_jobs in (1, 2))
+        print_row([title, figure(one), figure(two), f"{one / two:.2f}x", f"{_serial_seconds(call) / one:.1%}"])
+
+
+def start_up() -> None:
+    """Time new processes that import, fit iris and predict."""
+
+    def run(library: str, cache: str) -> float:
+        command = [sys.executable, "-c", FIT_IRIS.format(LIBRARIES[library].module)]
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        return timeit.timeit(lambda: subprocess.run(command, env=environment, check=True), number=1)
+
+    print_header(["New process", "Seconds"])
+    with tempfile.TemporaryDirectory() as cache:
+        print_row(["fastforest, first run after install", figure(run(OURS, cache))])
+        for library in OURS, SKLEARN:
+            print_row([library, figure(min(run(library, cache) for _ in range(3)))])
+
+
+if __name__ == "__main__":
+    measurements = {"one-row": one_row, "threads": thread_scaling, "start-up": start_up}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.overheads", description=__doc__)
+    parser.add_argument("measurement", choices=measurements)
+    measurements[parser.parse_args().measurement]()
