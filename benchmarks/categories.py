@@ -66,10 +66,16 @@ def ydf_loss(workload: Workload, split: Split) -> float:
 def compare(name: str, workload: Workload, data: Data, n_seeds: int, has_ydf: bool) -> list[str]:
     """Return a row of the first table."""
     cache = Path(os.environ[CACHE_VARIABLE]) if CACHE_VARIABLE in os.environ else None
-    ours, theirs = ([libraries.make_forest(one, workload, random_state=seed) for seed in range(n_seeds)] for one in (OURS, SKLEARN))
+    ours, theirs = (
+        [libraries.make_forest(one, workload, random_state=seed) for seed in range(n_seeds)]
+        for one in (OURS, SKLEARN)
+    )
     table = with_text(name, data).table
     loss = np.mean([held_out_loss(forest, table) for forest in ours])
-    peers = [np.mean(list(peer_losses(iter(theirs), data.matrix, cache))), *([ydf_loss(workload, table)] if has_ydf else [])]
+    peers = [
+        np.mean(list(peer_losses(iter(theirs), data.matrix, cache))),
+        *([ydf_loss(workload, table)] if has_ydf else []),
+    ]
     return [name, figure(loss, 4), *(f"{figure(peer, 4)} ({loss / peer - 1:+.1%})" for peer in peers)]
 
 
@@ -101,8 +107,12 @@ def main() -> None:
     for name, workload, data in workloads.load_each([options.names]):
         print_row(compare(name, workload, data, options.seeds, not options.no_ydf))
     print()
-    print_header(["Table", "Held-out loss", "With identifiers", "Out-of-bag over held-out", "With identifiers"])
-    for name, workload, data in workloads.load_each([[name for name in options.names if name in WITH_IDENTIFIERS]]):
+    print_header(
+        ["Table", "Held-out loss", "With identifiers", "Out-of-bag over held-out", "With identifiers"]
+    )
+    for name, workload, data in workloads.load_each(
+        [[name for name in options.names if name in WITH_IDENTIFIERS]]
+    ):
         print_row(identifier_cost(name, workload, data))
 
 

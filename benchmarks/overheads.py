@@ -33,7 +33,8 @@ def one_row() -> None:
 
     workload, data = WORKLOADS["adult"], WORKLOADS["adult"].load()
     on_matrix, on_table = (
-        libraries.make_forest(OURS, workload).fit(split.X_train, split.y_train) for split in (data.matrix, data.table)
+        libraries.make_forest(OURS, workload).fit(split.X_train, split.y_train)
+        for split in (data.matrix, data.table)
     )
     session = onnxruntime.InferenceSession(on_matrix.to_onnx().SerializeToString())
     name, output = session.get_inputs()[0].name, [session.get_outputs()[-1].name]
@@ -77,11 +78,16 @@ def thread_scaling() -> None:
     split = workload.load().matrix
     libraries.warm_up(OURS, workload, split)
     forest = libraries.make_forest(OURS, workload, n_estimators=100)
-    calls = {"fit": lambda: forest.fit(split.X_train, split.y_train), "predict": lambda: forest.predict_proba(split.X_test)}
+    calls = {
+        "fit": lambda: forest.fit(split.X_train, split.y_train),
+        "predict": lambda: forest.predict_proba(split.X_test),
+    }
     print_header(["binary, 100 trees", "One thread, s", "Two threads, s", "Speed-up", "Serial share"])
     for title, call in calls.items():
         one, two = (forest.set_params(n_jobs=n_jobs) and best_timing(call).seconds for n_jobs in (1, 2))
-        print_row([title, figure(one), figure(two), f"{one / two:.2f}x", f"{_serial_seconds(call) / one:.1%}"])
+        print_row(
+            [title, figure(one), figure(two), f"{one / two:.2f}x", f"{_serial_seconds(call) / one:.1%}"]
+        )
 
 
 def start_up() -> None:

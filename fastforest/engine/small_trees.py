@@ -17,6 +17,7 @@ from fastforest.engine.runtime.threads import Kernel
 
 _BLOCK_ROWS = 1024
 _LEAST_ROWS = 128
+_LEAST_WALKS = 2**16
 _MOST_NODES = 1024  # in a tree, on average; past this a walk is quicker
 _NODES_PER_CATEGORY = 32  # putting a category in a tree's order costs about as much
 _MOST_FEATURES = 2048
@@ -94,7 +95,8 @@ def _add_block(job: _Job, task: int, worker: int) -> None:
 
 def _are_small(forest: Forest) -> bool:
     sizes, n_categories = np.diff(forest.node_start), np.count_nonzero(forest.level_start >= 0)
-    is_cheap = sizes.mean() + _NODES_PER_CATEGORY * n_categories <= _MOST_NODES
+    has_one_value = forest.n_values == 1 and not len(forest.entry_start)
+    is_cheap = has_one_value and sizes.mean() + _NODES_PER_CATEGORY * n_categories <= _MOST_NODES
     return bool(is_cheap and sizes.max() <= MISSING and forest.n_features <= _MOST_FEATURES)
 
 
@@ -110,11 +112,11 @@ def _trees_of(forest: Forest) -> _Trees:
 
 
 def sum_predictions(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
-    """Return each row's sum over trees whose leaves hold one number, by whichever way is quicker."""
+    """Return the sum of the trees' predictions, of shape (n_rows, n_values), by the quicker way."""
+    is_batch = len(ranks) >= _LEAST_ROWS and len(ranks) * forest.n_trees >= _LEAST_WALKS
+    if not (is_batch and ranks.shape[1] == forest.n_features and _are_small(forest)):
+        return walk.sum_predictions(forest, ranks, n_workers)
     totals = np.zeros(len(ranks))
-    if len(ranks) < _LEAST_ROWS or ranks.shape[1] != forest.n_features or not _are_small(forest):
-        walk.add_predictions(forest, ranks, totals.reshape(-1, 1), n_workers)
-        return totals
     trees, ranks = _trees_of(forest), as_input(ranks, RANK)
     space = scratch(n_workers, forest.n_features * _BLOCK_ROWS, RANK), scratch(n_workers, _BLOCK_ROWS, RANK)
     launch_rows = n_workers * max(_BLOCK_ROWS, _WALKS_PER_LAUNCH // forest.n_trees)
@@ -122,4 +124,4 @@ def sum_predictions(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.nda
         rows = ranks[first : first + launch_rows]
         job = _Job(trees, rows, totals[first:], len(rows), forest.n_features, *space)
         _add_block(job, -(-len(rows) // _BLOCK_ROWS), n_workers)
-    return totals
+    return totals[:, None]

@@ -151,6 +151,8 @@ def _resume(job: _Job, walkers: Walkers, tree: int, queued: Pointer, count: int)
         row = walkers.row[i] = queued[i] & 0xFFFFFFFF
         walkers.node[i], walkers.tree[i] = job.routes.node_start[tree] + (queued[i] >> 32), tree
         walkers.ranks_at[i] = row * job.n_features
+        prefetch(job.ranks, row * job.n_features)
+        prefetch(job.ranks, (row + 1) * job.n_features - 1)
 
 
 @Kernel

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from fastforest.data.bins import Bins
 from fastforest.data.ranking import rank_blocks
 from fastforest.data.schema import Schema
-from fastforest.engine import walk
+from fastforest.engine import small_trees, walk
 from fastforest.engine.forest import Forest
 from fastforest.estimators.batches import prediction_batches
 from fastforest.estimators.parameters import (
@@ -21,6 +21,8 @@ from fastforest.estimators.parameters import (
 from fastforest.estimators.summary import model_facts, summary_text
 from fastforest.io.checks import check_agreement
 from fastforest.io.model_file import SaveMixin
+
+_SIZED = np.ndarray, pa.Table
 
 
 class FittedColumns(SaveMixin, BaseEstimator):
@@ -71,15 +73,20 @@ class FittedTrees(FittedColumns):
         self._check_fitted()
         return self.forest_.nbytes + self.bins_.nbytes
 
+    def _workers_for(self, rows: Any) -> int:
+        # Asking joblib would take a good part of a one-row prediction.
+        is_one_row = isinstance(rows, _SIZED) and rows.shape[:1] == (1,)
+        return 1 if is_one_row else count_workers(self.n_jobs)
+
     def _rank(self, X: Any) -> Iterator[np.ndarray]:
         """Return the ranks of any input, in blocks of rows."""
         self._check_fitted()
         blocks = self.schema_.encode(X, type(self).__name__)
-        return rank_blocks(blocks, self.bins_, count_workers(self.n_jobs))
+        return rank_blocks(blocks, self.bins_, self._workers_for(X))
 
     def _mean_of(self, ranks: np.ndarray) -> np.ndarray:
         """Return the mean of the trees' leaf values: shape (n_rows, forest_.n_values)."""
-        return mean_leaf_values(self.forest_, ranks, count_workers(self.n_jobs))
+        return mean_leaf_values(self.forest_, ranks, self._workers_for(ranks))
 
     def _mean_values(self, X: Any) -> np.ndarray:
         return join_rows([self._mean_of(ranks) for ranks in self._rank(X)])
@@ -132,7 +139,7 @@ class FittedTrees(FittedColumns):
 
 def mean_leaf_values(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
     """Return the mean of the trees' leaf values: shape (n_rows, forest.n_values)."""
-    totals = walk.sum_predictions(forest, ranks, n_workers)
+    totals = small_trees.sum_predictions(forest, ranks, n_workers)
     totals /= forest.n_trees
     return totals
 

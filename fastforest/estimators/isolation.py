@@ -202,7 +202,7 @@ class IsolationForest(OutlierMixin, FittedTrees):
 
     def _scores(self, forest: Forest, blocks: Iterable[np.ndarray]) -> np.ndarray:
         sums = join_rows([sum_predictions(forest, ranks, count_workers(self.n_jobs)) for ranks in blocks])
-        return -np.exp2(sums / -forest.n_trees)
+        return -np.exp2(sums[:, 0] / -forest.n_trees)
 
     def _check_loaded(self) -> None:
         super()._check_loaded()

@@ -13,8 +13,9 @@ from fastforest.engine.criteria.moments import (
     is_squared_error,
 )
 from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.engine.growth.histogram import Cuts, Histogram, Search, add_rows, best_cuts, divide_span
+from fastforest.engine.growth.histogram import Histogram, Search, add_rows, divide_span
 from fastforest.engine.growth.pairs import MAX_WEIGHT, count_below, search_pairs
+from fastforest.engine.growth.scan import Cuts, best_cuts
 from fastforest.engine.growth.tile import Candidates, Span, ranks_at, span_of
 from fastforest.engine.ordering import last_at_most
 from fastforest.engine.runtime.compiling import step, variant

@@ -9,7 +9,8 @@ from numba import int32
 
 from fastforest.engine.criteria.moments import NO_GAIN, ZERO, Rows, Sides, squared_gain
 from fastforest.engine.growth.constraints import is_allowed
-from fastforest.engine.growth.histogram import Cuts, Search
+from fastforest.engine.growth.histogram import Search
+from fastforest.engine.growth.scan import Cuts
 from fastforest.engine.growth.tile import ranks_at
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import (

@@ -9,7 +9,8 @@ from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.growth.candidates import Deck, deal, note_constants, put_back
 from fastforest.engine.growth.constraints import Limits, trend_in
 from fastforest.engine.growth.cutters import find_cuts
-from fastforest.engine.growth.histogram import Cuts, Search
+from fastforest.engine.growth.histogram import Search
+from fastforest.engine.growth.scan import Cuts
 from fastforest.engine.growth.tile import (
     Candidates,
     Orders,

@@ -282,13 +282,27 @@ def zero_pairs(_: Any) -> Any:
 
 
 @intrinsic
-def add_pair(_: Any, pointer: Any, index: Any, first: Any, second: Any) -> Any:
-    """Add to two adjacent float32 values with one load and one store."""
+def add_together(_: Any, pointer: Any, index: Any, amounts: Any) -> Any:
+    """Add a tuple of two or four float32 values to adjacent ones, with one load and one store."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target = _vector_address(context, builder, signature, args, 2)
-        pair = builder.insert_element(target.type.pointee(None), args[2], _I32(0))
-        pair = builder.insert_element(pair, args[3], _I32(1))
-        builder.store(builder.fadd(builder.load(target, align=4), pair), target, align=4)
+        target = _vector_address(context, builder, signature, args, len(amounts))
+        vector = target.type.pointee(None)
+        for k, amount in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            vector = builder.insert_element(vector, amount, _I32(k))
+        builder.store(builder.fadd(builder.load(target, align=4), vector), target, align=4)
 
-    return types.void(pointer, types.intp, types.float32, types.float32), emit
+    return types.void(pointer, types.intp, amounts), emit
+
+
+@intrinsic
+def halve_quads(_: Any, front: Any, back: Any) -> Any:
+    """Split four values a lane, given as two vectors, into each lane's first and second pair."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        orders = (_indices(4 * (k // 2) + k % 2 + first for k in range(2 * LANES)) for first in (0, 2))
+        return context.make_tuple(
+            builder, signature.return_type, [builder.shuffle_vector(*args, o) for o in orders]
+        )
+
+    return types.UniTuple(front, 2)(front, back), emit
