@@ -1,5 +1,6 @@
 """NumPy arrays, lists and SciPy sparse matrices."""
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -43,7 +44,7 @@ class MatrixSource(Source):
             return None
         if names == self.names:
             return self.values
-        values = self.values.tocsr() if sparse.issparse(self.values) else self.values
+        values = _canonical_csr(self.values) if sparse.issparse(self.values) else self.values
         return values[:, [int(name[1:]) for name in names]]
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
@@ -120,9 +121,14 @@ def _exact_float(dtype: np.dtype) -> type:
 
 
 def _canonical_csr(matrix: Any) -> sparse.csr_array:
+    if matrix.format in ("csr", "csc", "bsr"):
+        # Kernels and SciPy's own conversions trust the indices, which it checks only on request.
+        matrix = copy.copy(matrix)  # the check replaces attributes
+        try:
+            matrix.check_format(full_check=True)
+        except ValueError as error:
+            raise ValueError(f"X is a malformed sparse matrix of shape {matrix.shape}: {error}") from None
     csr = sparse.csr_array(matrix)
-    # Kernels trust the indices, and SciPy checks them only on request.
-    csr.check_format(full_check=True)
     csr = csr.astype(_exact_float(csr.dtype), copy=False)
     if not csr.has_canonical_format:
         csr = csr.copy()

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
@@ -137,3 +138,23 @@ def test_what_a_regressor_refuses(parameters, data, cause):
 def test_use_before_fit(use):
     with pytest.raises(NotFittedError):
         use()
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_array, sparse.csc_matrix])
+@pytest.mark.parametrize(
+    ("indices", "starts"),
+    [
+        ([1, 2, 1], [0, 2, 3]),
+        ([0, -1, 1], [0, 2, 3]),
+        ([0, 50_000_000, 1], [0, 2, 3]),
+        ([0, 1, 1], [0, 4, 3]),
+    ],
+    ids=["counted from one", "negative", "identifiers", "starts out of order"],
+)
+def test_a_malformed_sparse_matrix_is_refused_before_it_is_converted(kind, indices, starts):
+    malformed = kind((np.ones(3), indices, starts), shape=(2, 2))
+    model = RandomForestRegressor(2)
+    with pytest.raises(ValueError, match="malformed sparse matrix"):
+        model.fit(malformed, [0, 1])
+    with pytest.raises(ValueError, match="malformed sparse matrix"):
+        model.fit(X, Y).predict(malformed)
