@@ -11,6 +11,7 @@ from fastforest.engine.runtime.threads import Kernel
 from fastforest.engine.subtrees import sum_leaves
 
 _ROWS_PER_TASK = 256
+_MEANS_PER_LAUNCH = 2**23  # every node has a mean for every class, so many classes go a few trees at a time
 
 
 class _Job(NamedTuple):
@@ -57,7 +58,10 @@ def add_cut_predictions(
     in_bag: np.ndarray,
 ) -> None:
     """Add out-of-bag predictions at ascending `depths` to `totals`: shape (n_rows, n_depths * n_values)."""
-    trees = forest.routes, forest.n_trees, node_means(forest, n_workers), forest.n_values
-    rows = as_input(ranks, RANK), len(ranks), as_input(in_bag), totals
-    job = _Job(*trees, as_input(depths, np.int64), len(depths), *rows)
-    _walk_cut_trees(job, -(-len(ranks) // _ROWS_PER_TASK), n_workers)
+    ranks, cuts = as_input(ranks, RANK), (as_input(depths, np.int64), len(depths))
+    step = max(1, _MEANS_PER_LAUNCH // (int(np.diff(forest.node_start).max()) * forest.n_values))
+    for first in range(0, forest.n_trees, step):
+        some = forest.select(first, min(first + step, forest.n_trees))
+        trees = some.routes, some.n_trees, node_means(some, n_workers), some.n_values
+        job = _Job(*trees, *cuts, ranks, len(ranks), as_input(in_bag[first : first + step]), totals)
+        _walk_cut_trees(job, -(-len(ranks) // _ROWS_PER_TASK), n_workers)

@@ -21,7 +21,7 @@ from fastforest.estimators.base import Training
 from fastforest.estimators.out_of_bag import staged_means
 from fastforest.estimators.parameters import count_workers, forest_seed
 from fastforest.estimators.scoring import Truth, score_means
-from fastforest.estimators.twins import sampler_for
+from fastforest.estimators.twins import samplers_for
 
 _NESTED = "n_estimators", "max_depth"
 _UNLIMITED = 2**31
@@ -104,12 +104,12 @@ class Results:
         depths, sizes = (sorted(set(values)) for values in zip(*family.members, strict=True))
         estimator.max_depth = None if depths[-1] == _UNLIMITED else depths[-1]
         training = encoded_for(estimator, training)
-        sampler = sampler_for(estimator._sampling(training), twins)
+        sampler, seen = samplers_for(estimator._sampling(training), twins)
         seed = self._seed if estimator.random_state is None else forest_seed(estimator.random_state)
         seeds = derive_seeds(seed, np.arange(sizes[-1]))
         forest = estimator._grow(training, sampler, seeds).forest
         grown, truth = time.perf_counter(), _truth(training)
-        trees = forest, training.ranks, sampler, seeds, count_workers(estimator.n_jobs)
+        trees = forest, training.ranks, seen, seeds, count_workers(estimator.n_jobs)
         for cuts in _passes(depths, sampler.n_rows * forest.n_values):
             stages = staged_means(*trees, sizes, None if len(depths) == 1 else np.array(cuts))
             for size, stage in zip(sizes, stages, strict=True):

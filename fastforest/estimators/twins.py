@@ -6,8 +6,6 @@ A tree that drew a row's twin has in effect seen the row, which flatters its out
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from fastforest.data.ranking import training_blocks
 from fastforest.engine.growth import Sampler
@@ -48,16 +46,29 @@ def find_twins(ranks: Any, weights: np.ndarray | None, unless_by_chance: bool) -
     return twins
 
 
-def sampler_for(sampling: dict[str, Any], twins: np.ndarray | None) -> Sampler:
-    """Return the sampler with these arguments, changed so that it never parts twins."""
-    groups = sampling["groups"]
-    if twins is None:
-        return Sampler(**sampling)
-    if groups is None:
-        return _TwinSampler(twins, sampling)
-    size = 2 * len(twins)
-    links = coo_array((np.ones(len(twins), bool), (groups, len(twins) + twins)), (size, size))
-    return Sampler(**sampling | {"groups": connected_components(links, directed=False)[1][groups]})
+def samplers_for(sampling: dict[str, Any], twins: np.ndarray | None) -> tuple[Sampler, Sampler]:
+    """Return the sampler that draws the trees' rows, and one that counts the rows in effect seen."""
+    if twins is not None and sampling["groups"] is not None:
+        return Sampler(**sampling), _SeenThroughTwins(twins, sampling)
+    sampler = Sampler(**sampling) if twins is None else _TwinSampler(twins, sampling)
+    return sampler, sampler
+
+
+class _SeenThroughTwins(Sampler):
+    """Counts a row as drawn whenever a twin of it is.
+
+    Drawing the groups that share a twin together would not do: a few twins chain all groups into one.
+    """
+
+    def __init__(self, twins: np.ndarray, sampling: dict[str, Any]) -> None:
+        super().__init__(**sampling)
+        self._twins = twins
+
+    def counts(self, tree_seeds: np.ndarray, n_workers: int = 1) -> np.ndarray:
+        counts = super().counts(tree_seeds, n_workers)
+        for in_tree in counts:
+            in_tree[:] = np.bincount(self._twins, in_tree)[self._twins]
+        return counts
 
 
 class _TwinSampler(Sampler):
