@@ -1,33 +1,48 @@
 """Read rows together with their targets and weights, as a fitted model sees them."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data import targets
 from fastforest.data.dataset import named_columns, read_vectors, rows_with_target
-from fastforest.data.ranking import hold_ranks, take_rows
+from fastforest.data.ranking import hold_ranks, take_rows, training_blocks
 from fastforest.data.source import quoted
 from fastforest.data.table import open_source
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.fingerprint import check_training_rows
-from fastforest.estimators.fitted import FittedTrees
+from fastforest.estimators.fitted import FittedTrees, join_rows
 from fastforest.estimators.parameters import count_workers
 from fastforest.estimators.regression import as_numbers
 from fastforest.estimators.scoring import Truth
 from fastforest.estimators.targets import number_classes
 
+_Trees = TypeVar("_Trees", bound=FittedTrees)
+
+
+def fitted_model(model: Any, kind: type[_Trees], wanted: str) -> _Trees:
+    """Return a fitted model of some kind, which may be the best of a search. `wanted` names the kind."""
+    if hasattr(model, "param_grid"):
+        check_is_fitted(model)
+    trees = getattr(model, "best_estimator_", model)
+    if not isinstance(trees, kind):
+        raise TypeError(f"Expected a fitted fastforest {wanted}, not {type(trees).__name__}.")
+    trees._check_fitted()
+    return trees
+
 
 def fitted_forest(model: Any) -> BaseForest:
     """Return a fitted classifier or regressor, which may be the best of a search."""
-    forest = getattr(model, "best_estimator_", model)
-    if not isinstance(forest, BaseForest):
-        raise TypeError(f"Expected a fitted fastforest classifier or regressor, not {type(forest).__name__}.")
-    forest._check_fitted()
-    return forest
+    return fitted_model(model, BaseForest, "classifier or regressor")  # type: ignore[type-abstract]
+
+
+def means_of(model: FittedTrees, ranks: Any) -> np.ndarray:
+    """Return the mean leaf values of the ranks that `read_labelled` gives, which may be sparse."""
+    return join_rows([model._mean_of(block) for _, block in training_blocks(ranks)])
 
 
 def read_labelled(

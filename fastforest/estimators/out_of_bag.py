@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from fastforest.data.ranking import training_blocks
 from fastforest.engine import walk
 from fastforest.engine.forest import Forest
-from fastforest.engine.growth import Sampler
+from fastforest.engine.growth import Sampler, SparseRanks
 from fastforest.engine.stages import add_cut_predictions
 
 _BAG_CELLS = 2**23
@@ -52,13 +53,26 @@ def staged_means(
         for start, stop in pairwise(sorted({first, end, *(size for size in sizes if first < size < end)})):
             trees, in_bag = forest.select(start, stop), drawn[start - first : stop - first]
             add = walk.add_predictions if depths is None else partial(add_cut_predictions, depths)
-            for rows, block in training_blocks(ranks):
+            trees, needed = _without_unused_features(trees, ranks)
+            for rows, block in training_blocks(needed):
                 add(trees, block, totals[rows], n_workers, np.ascontiguousarray(in_bag[:, rows]))
             n_trees += len(in_bag) - in_bag.sum(axis=0, dtype=np.int32)
             if stop in sizes:
                 with np.errstate(invalid="ignore"):
                     means = np.divide(totals, n_trees[:, None], out=totals if stop == len(seeds) else None)
                 yield means
+
+
+def _without_unused_features(trees: Forest, ranks: Any) -> tuple[Forest, Any]:
+    """Narrow sparse ranks to the features that some trees split on, as each stage makes them dense anew."""
+    if not isinstance(ranks, SparseRanks):
+        return trees, ranks
+    used = np.flatnonzero(np.bincount(trees.feature_code >> 1))
+    codes = (2 * used.searchsorted(trees.feature_code >> 1)).astype(trees.feature_code.dtype)
+    return (
+        replace(trees, feature_code=codes | trees.feature_code & 1, level_start=trees.level_start[used]),
+        ranks._replace(entries=ranks.entries[:, used], zero_rank=ranks.zero_rank[used]),
+    )
 
 
 def score_estimated_rows(

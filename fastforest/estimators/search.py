@@ -12,11 +12,9 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from fastforest.data.ranking import training_blocks
 from fastforest.estimators.base import BaseForest, Training
-from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.grid import Results, checked_forest, encoded_for, find_families
-from fastforest.estimators.labelled import read_labelled
+from fastforest.estimators.labelled import means_of, read_labelled
 from fastforest.estimators.parameters import forest_seed
 from fastforest.estimators.scoring import check_scoring, score_means
 from fastforest.estimators.twins import find_twins
@@ -182,8 +180,7 @@ class OOBSearch(SaveMixin, MetaEstimatorMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score the best estimator with `scoring`. `y` and `sample_weight` may name columns of `X`."""
         ranks, truth = read_labelled(self._best(), X, y, sample_weight)
-        means = join_rows([self._best()._mean_of(block) for _, block in training_blocks(ranks)])
-        return score_means(truth, means, self.scoring)
+        return score_means(truth, means_of(self._best(), ranks), self.scoring)
 
     @property
     def classes_(self) -> Any:

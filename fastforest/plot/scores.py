@@ -11,7 +11,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.source import generated_names, quoted
-from fastforest.estimators.labelled import fitted_forest, read_labelled
+from fastforest.estimators.labelled import fitted_forest, means_of, read_labelled
 from fastforest.plot.style import BLUE, GREY, LITERAL, add_legend, axes_or_new, shorten
 
 _MOST_LINES = 10
@@ -154,7 +154,7 @@ def confusion_matrix(model: Any, X: Any, y: Any, *, normalize: str | None = None
             f"A confusion matrix needs a classifier with one target and at most {_MOST_CLASSES} classes."
         )
     ranks, truth = read_labelled(model, X, y)
-    actual, predicted = truth.values[:, 0], model._shares(model._mean_of(ranks))[0].argmax(axis=1)
+    actual, predicted = truth.values[:, 0], model._shares(means_of(model, ranks))[0].argmax(axis=1)
     places = [*range(len(model.classes_)), *([-1] if actual.min() < 0 else [])]
     labels = [shorten(model.classes_[place], 20) if place >= 0 else "(unseen)" for place in places]
     side = min(3.2 + 0.3 * len(labels), 24)

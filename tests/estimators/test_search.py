@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -6,12 +7,13 @@ import pyarrow as pa
 import pytest
 from sklearn import ensemble
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
 from fastforest import ExtraTreesRegressor, OOBSearch, RandomForestClassifier, RandomForestRegressor, load
 from fastforest.estimators.grid import find_families
-from fastforest.estimators.twins import sampler_for
+from fastforest.estimators.twins import samplers_for
 from fastforest.inspection import oob_curve
 from tests.mixed_table import mixed_table
 
@@ -102,9 +104,34 @@ def test_groups_stay_together():
     assert OOBSearch(REGRESSOR, {}).fit(frame.assign(g=np.arange(400) % 200), "y", groups="g").best_score_ < 0
 
 
+def test_twins_in_different_groups_neither_join_them_nor_flatter_the_score():
+    rows, y = noise_twice()
+    groups = np.random.default_rng(0).integers(0, 20, 400)
+    assert OOBSearch(REGRESSOR, {}, group_duplicates=False).fit(rows, y, groups=groups).best_score_ > 0.3
+    assert OOBSearch(REGRESSOR, {}).fit(rows, y, groups=groups).best_score_ < 0
+
+
+def test_depths_of_many_classes_are_scored_a_few_trees_at_a_time(monkeypatch):
+    rows, labels = np.random.default_rng(0).random((400, 2)), np.arange(400) % 100
+    search = OOBSearch(CLASSIFIER, {"max_depth": [2, None]}, scoring="neg_brier_score")
+    expected = search.fit(rows, labels).cv_results_["mean_test_score"]
+    monkeypatch.setattr("fastforest.engine.stages._MEANS_PER_LAUNCH", 2**16)
+    tracemalloc.start()
+    scores = search.fit(rows, labels).cv_results_["mean_test_score"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(scores, expected)
+    assert peak < 30 * 500 * 100 * 8  # the means of every node of every tree
+
+
+def test_an_unfitted_search_is_called_unfitted():
+    with pytest.raises(NotFittedError, match="OOBSearch instance is not fitted"):
+        oob_curve(OOBSearch(REGRESSOR, {}), X, Y)
+
+
 def test_twins_are_drawn_by_their_weight():
     twins, weights = np.arange(200) // 2, np.repeat([9.0, 1.0, 0.0], [20, 160, 20])
-    sampler = sampler_for({"n_rows": 200, "weights": weights, "groups": None}, twins)
+    sampler, _ = samplers_for({"n_rows": 200, "weights": weights, "groups": None}, twins)
     drawn = sampler.weights(np.arange(300))
     np.testing.assert_array_equal(drawn[:, ::2], drawn[:, 1::2])
     assert drawn[:, :20].mean() / drawn[:, 20:180].mean() == pytest.approx(9, rel=0.15)

@@ -1,5 +1,7 @@
 """What is worked out after a fit is the same for a sparse matrix as for its dense form."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -37,3 +39,17 @@ def test_a_search_scores_as_separate_fits_do():
     expected = [forest.set_params(max_depth=depth).fit(X, Y).oob_score_ for depth in (2, None)]
     assert search.cv_results_["mean_test_score"] == pytest.approx(expected)
     assert search.score(X, Y) == pytest.approx(search.best_estimator_.score(X, Y))
+
+
+def test_a_curve_makes_dense_only_the_columns_that_each_tree_uses(monkeypatch):
+    monkeypatch.undo()
+    wide = sparse.hstack([sparse.csr_array((200, 20_000)), X.multiply(np.resize([1, -1], 60))], format="csr")
+    model = RandomForestRegressor(3, random_state=0).fit(wide, Y)
+    expected = oob_curve(model, wide.toarray(), Y).error
+    monkeypatch.setattr("fastforest.estimators.labelled.check_training_rows", lambda *_: None)
+    tracemalloc.start()
+    error = oob_curve(model, wide, Y).error
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(error, expected)
+    assert peak < 200 * 20_000  # half of the dense ranks

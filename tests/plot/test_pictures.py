@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from mixed_table import mixed_table
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.metrics import confusion_matrix
 
 from fastforest import (
@@ -167,3 +168,11 @@ def test_the_users_text_is_never_read_as_mathematics(ax, draw):
 def test_a_request_that_cannot_be_drawn_says_why(fitted, draw, message):
     with pytest.raises(ValueError, match=message):
         draw(*fitted)
+
+
+def test_confusion_matrix_of_a_sparse_matrix(ax):
+    X = sparse.random_array((100, 40), density=0.03, format="csr", rng=0)
+    y = X.sum(axis=1) > 0.5
+    model = RandomForestClassifier(3, max_depth=2, random_state=0).fit(X, y)
+    drawn = plot.confusion_matrix(model, X, y, ax=ax).images[0].get_array()
+    assert_array_equal(drawn, confusion_matrix(y, model.predict(X)))
