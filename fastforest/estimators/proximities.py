@@ -14,7 +14,7 @@ from fastforest.engine import walk
 from fastforest.engine.neighbours import nearest_rows
 from fastforest.engine.remoteness import squared_proximities
 from fastforest.estimators.fitted import FittedTrees, join_rows
-from fastforest.estimators.labelled import read_beside
+from fastforest.estimators.labelled import fitted_model, read_beside
 from fastforest.estimators.parameters import count_workers
 from fastforest.estimators.targets import number_classes
 
@@ -23,14 +23,6 @@ _COUNT = [Interval(Integral, 1, None, closed="left")]
 _NORMAL_DEVIATION = 1.4826  # standard deviations of a normal distribution per median absolute deviation
 _LEAST_SPREAD = 0.1
 _LEAST_LEAF_LIMIT, _PAIRS_PER_TREE = 64, 2**22
-
-
-def _fitted_trees(model: Any) -> FittedTrees:
-    trees = getattr(model, "best_estimator_", model)
-    if not isinstance(trees, FittedTrees):
-        raise TypeError(f"Expected a fitted fastforest forest, not {type(trees).__name__}.")
-    trees._check_fitted()
-    return trees
 
 
 def _leaf_limit(max_leaf_size: int | None, n_rows: int) -> int:
@@ -70,7 +62,7 @@ def proximity(
     scipy.sparse.csr_array of shape (n_rows, n_reference_rows)
         Shares of the trees, above 0 and up to 1. Rows that share no leaf are never neighbours.
     """
-    model = _fitted_trees(model)
+    model = fitted_model(model, FittedTrees, "forest")
     leaves = _leaves_of(model, model._rank(X))
     others = None if reference is None else _leaves_of(model, model._rank(reference))
     n_others = len(leaves if others is None else others)
@@ -94,7 +86,7 @@ def outlier_scores(model: Any, X: Any, y: Any = None, *, max_leaf_size: int | No
 
     A row's remoteness is one over the sum of its squared proximities to the others of its class
     (Breiman and Cutler's measure). Its score says by how many robust standard deviations that exceeds
-    the median of the class.
+    the median of the class, or of all rows if the class has only one or two.
 
     Parameters
     ----------
@@ -113,7 +105,7 @@ def outlier_scores(model: Any, X: Any, y: Any = None, *, max_leaf_size: int | No
     ndarray of shape (n_rows,)
         About 0 for a typical row, and the higher the more remote.
     """
-    model = _fitted_trees(model)
+    model = fitted_model(model, FittedTrees, "forest")
     leaves, classes = _leaves_and_classes(model, X, y)
     forest = model.forest_
     sums = squared_proximities(
@@ -121,9 +113,11 @@ def outlier_scores(model: Any, X: Any, y: Any = None, *, max_leaf_size: int | No
     )
     # A row that meets no other counts as half of the rarest meeting, so that its score is finite.
     remoteness = 1 / np.maximum(sums, 0.5 / forest.n_trees**2)
-    scores = np.empty(len(leaves))
+    scores = _standardised(remoteness)
     for rows in np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1]):
-        scores[rows] = _standardised(remoteness[rows])
+        # One row or two, as a misspelt label has, are their own median and would always score 0.
+        if len(rows) > 2:
+            scores[rows] = _standardised(remoteness[rows])
     return scores
 
 
@@ -139,6 +133,8 @@ def _leaves_and_classes(model: FittedTrees, X: Any, y: Any) -> tuple[np.ndarray,
         raise ValueError(
             f"Input y contains NaN: the class is missing in {targets.count_rows(missing.sum())}."
         )
+    if labels.dtype.kind == "f" and np.any(labels != np.floor(labels)):
+        raise ValueError("y must hold classes, but has fractions. Leave it out to compare all rows.")
     blocks = (block for _, block in training_blocks(ranks))
     return _leaves_of(model, blocks), number_classes(labels.ravel())[1]
 

@@ -113,7 +113,7 @@ def test_bad_arguments_are_named(fitted):
         outlier_scores(model, X, y[1:])
     with pytest.raises(ValueError, match="missing in 1 row"):
         outlier_scores(model, X, [np.nan, *y[1:]])
-    with pytest.raises(ValueError, match="continuous"):
+    with pytest.raises(ValueError, match="has fractions"):
         outlier_scores(model, X, y + 0.5)
 
 
@@ -123,3 +123,10 @@ def test_small_data_is_exact_however_large_its_leaves():
     np.testing.assert_array_equal(
         proximity(model, X).toarray(), keep_nearest(shared_leaves(model, X), 10) / 10
     )
+
+
+def test_a_misspelt_label_scores_highest():
+    rows = np.random.default_rng(0).normal(size=(200, 2))
+    labels = np.array(["dgo", *np.where(rows[1:, 0] > 0, "cat", "dog")])
+    model = RandomForestClassifier(20, random_state=0).fit(rows, labels)
+    assert outlier_scores(model, rows, labels).argmax() == 0
