@@ -40,6 +40,10 @@ class Anchors:
         nearer_below = exact - anchors[above - 1] <= anchors[above] - exact
         return np.where(np.isnan(values), np.nan, self.positions[above - nearer_below])
 
+    def decode(self, positions: np.ndarray) -> np.ndarray:
+        """Return the anchor whose position is nearest to each."""
+        return self.values[(self.positions[:-1] + np.diff(self.positions) / 2).searchsorted(positions)]
+
     def value_at(self, position: float) -> int:
         """Return the last anchor at or below a position."""
         return int(self.values[max(int(self.positions.searchsorted(position, "right")) - 1, 0)])

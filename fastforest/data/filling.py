@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fastforest.data import values
+from fastforest.data.anchors import Anchors
 from fastforest.data.columns import Column
 from fastforest.data.frames import PandasSource, PolarsSource, series_to_arrow
 from fastforest.data.matrices import MatrixSource
@@ -44,6 +45,9 @@ class Filling:
         self._X, self._schema = X.source if isinstance(X, Table) else X, schema
         self._given = open_source(X)
         self._names = schema.match(self._given, owner)
+        if self._given.stores_no_types:  # the file's other columns stay as they were written
+            others = set(self._given.names).difference(self._names)
+            schema.match(self._given, owner, dict.fromkeys(others, "verbatim"))
         self._source: Source = self._given
         if not isinstance(self._given, MatrixSource | PandasSource):
             self._given.require(self._given.names, "columns")
@@ -102,6 +106,10 @@ def decode(column: Column, encoded: np.ndarray, like: pa.DataType) -> pa.Array:
             return levels.cast(like) if values.family(like) == values.family(levels.type) else levels
         except pa.ArrowException:
             return levels
+    if column.anchors:
+        exact = pa.array(Anchors(column.anchors, column.kind != "number").decode(encoded))
+        if like == exact.type or (values.family(like) == column.kind and getattr(like, "unit", "") == "ns"):
+            return exact.cast(like)
     if column.kind != "number":
         own = pa.duration("us") if column.kind == "duration" else pa.timestamp("us", column.time_zone)
         return _decode_times(encoded, like if values.family(like) == column.kind else own)

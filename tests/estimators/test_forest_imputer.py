@@ -174,3 +174,18 @@ def test_set_output_converts_an_arrow_table():
 def test_trees_draw_at_most_20000_rows_by_default(max_samples, n_draws):
     model = imputer(n_estimators=1, max_samples=max_samples).fit(np.arange(25_000.0)[:, None])
     assert model.rounds_[0][0].leaf_weight.sum() == n_draws
+
+
+def test_other_columns_of_a_csv_file_stay_as_written(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("zip,x\n01234,1\n02345,\nNA,3\n")
+    filled = ForestImputer(3, random_state=0).fit_transform(Table(path, drop=["zip"]))
+    assert filled["zip"].to_pylist() == ["01234", "02345", "NA"]
+    assert filled["x"].null_count == 0
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.timestamp("ns"), pa.duration("ns")])
+def test_values_finer_than_a_float_are_filled_within_their_range(kind):
+    exact = 2**60 + np.arange(60)
+    table = pa.table({"key": np.arange(60), "value": pa.array(exact, mask=IS_GAP).cast(kind)})
+    filled = ForestImputer(10, random_state=0).fit_transform(table)["value"]
+    assert np.abs(filled.cast(pa.int64()).to_numpy() - exact).max() < 10
