@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset, read_training
+from fastforest.data.filling import rereadable
 from fastforest.data.ranking import rank_blocks
 from fastforest.engine.forest import Forest
 from fastforest.engine.runtime.randomness import derive_seeds
@@ -232,3 +233,8 @@ class IsolationForest(OutlierMixin, FittedTrees):
     def predict(self, X: Any) -> np.ndarray:
         """Return -1 for each outlier and 1 for every other row."""
         return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def fit_predict(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
+        """Fit, with any `options` that `fit` takes, and predict the same rows."""
+        X = rereadable(X)
+        return self.fit(X, **options).predict(X)

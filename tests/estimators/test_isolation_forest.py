@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from mixed_table import mixed_table
 from scipy import sparse
@@ -120,3 +121,9 @@ def test_a_warm_start_keeps_its_trees():
 def test_too_many_samples_are_capped_with_a_warning():
     with pytest.warns(UserWarning, match="max_samples"):
         assert IsolationForest(max_samples=50).fit(np.eye(4)).max_samples_ == 4
+
+
+def test_fit_predict_takes_a_one_shot_stream():
+    table = pa.table({"x": np.append(np.linspace(0, 1, 99), 50)})
+    flags = IsolationForest(contamination=0.01, random_state=0).fit_predict(table.to_reader())
+    assert flags.tolist() == [1] * 99 + [-1]
