@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from fastforest.data import values
 from fastforest.data.anchors import Anchors
 from fastforest.data.limits import MAX_LEVELS
+from fastforest.data.source import MISSING_MARKERS
 
 KINDS = ("number", "category", "timestamp", "duration")
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -66,6 +67,23 @@ class Column:
     def other_code(self) -> float:
         """The code of any value that is not among `levels`."""
         return float(len(self.levels)) if self.n_pooled else math.nan
+
+    @cached_property
+    def kind_in_text(self) -> str:
+        """How to read the column from text: exactly, if cleaning a cell could lose one of the levels."""
+        if not self.is_text:
+            return self.kind
+        is_clean = all(
+            level == level.strip() and level not in ("", *MISSING_MARKERS) for level in self.levels
+        )
+        return "text" if is_clean or self.n_pooled else "exact text"
+
+    def code_of(self, key: Any) -> float:
+        """Return a value's code. Unseen text is tried again trimmed, as the cells of a CSV file were."""
+        code = self.code_of_level.get(key)
+        if code is None and self.is_text and not self.n_pooled:
+            code = self.code_of_level.get(key.strip())
+        return self.other_code if code is None else code
 
     @cached_property
     def _text_levels(self) -> pa.Array:
@@ -131,14 +149,14 @@ class Column:
         keys = values.level_keys(values.decoded(array))
         if self.is_text and len(keys) * 4 > len(self.levels):
             found = pc.index_in(keys, self._text_levels)
+            if found.null_count > keys.null_count and not self.n_pooled:
+                found = pc.coalesce(found, pc.index_in(pc.utf8_trim_whitespace(keys), self._text_levels))
             return values.with_nan(
                 found.fill_null(len(self.levels)).to_numpy(), keys if self.n_pooled else found
             )
         # Python compares integers with floats exactly, and a few keys are not worth hashing all levels.
         distinct = keys.dictionary_encode(null_encoding="encode")
-        codes = np.array(
-            [self.code_of_level.get(key, self.other_code) for key in distinct.dictionary.to_pylist()]
-        )
+        codes = np.array(list(map(self.code_of, distinct.dictionary.to_pylist())))
         return codes.take(distinct.indices.to_numpy())
 
     def describe(self, value: float, part: str | None = None) -> str:

@@ -31,6 +31,8 @@ _DAY_SHAPES = {
     r"\d{4}([-/.])\d\d?\1\d\d?": ("%Y_%m_%d",),
     r"\d\d?(/)\d\d?/\d\d": ("%d_%m_%y", "%m_%d_%y", "%y_%m_%d"),
     r"\d\d?([- ])[A-Za-z]{3,9}\1\d{4}": ("%d_%b_%Y",),
+    r"\d\d(\.)\d\d\.\d\d": ("%d_%m_%y",),
+    r"\d\d?(-)[A-Za-z]{3}-\d\d": ("%d_%b_%y",),
     r"[A-Za-z]{3,9}( )\d\d?, \d{4}": ("%b_%d,_%Y",),
 }
 _CLOCK_SHAPES = {
@@ -40,10 +42,10 @@ _CLOCK_SHAPES = {
     r" \d\d?:\d\d [AP]M": " %I:%M %p",
     r" \d\d?:\d\d:\d\d [AP]M": " %I:%M:%S %p",
 }
-_NUMBER_LIKE = (
-    r"^[+(\p{Pd}\x{2212}]?[$€£]?(\d+([.,]\d+)*|\d{1,3}([ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\.\d+)[-)%]?$"
-)
-_DATE_LIKE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:.*)?$"
+_UNIT = r"([ \x{a0}\x{202f}]?[\p{Sc}%][ \x{a0}]?)?"
+_DIGITS = r"(\d+([.,]\d+)*([eE][-+]\d+)?|\d{1,3}([ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\.\d+)"
+_NUMBER_LIKE = rf"^[+(\p{{Pd}}\x{{2212}}]?{_UNIT}-?{_DIGITS}{_UNIT}[-)]?$"
+DATE_LIKE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:.*)?$"
 
 
 def all_readings(options: "Table") -> list[str]:
@@ -65,7 +67,8 @@ def parse(cells: pa.ChunkedArray, reading: str, options: "Table") -> pa.ChunkedA
     if reading == "text":
         return cells
     if is_date_format(reading):
-        return pc.strptime(cells, reading, "us")
+        instants = pc.strptime(cells, reading, "us")
+        return instants.cast(pa.time64("us")) if f" {reading}" in _CLOCK_SHAPES.values() else instants
     if options.thousands and "time" not in reading:
         for mark in _SPACES if options.thousands in _SPACES else options.thousands:
             cells = pc.replace_substring(cells, mark, "")
@@ -119,18 +122,18 @@ def narrowed(readings: list[str], cells: pa.ChunkedArray, options: "Table") -> l
 
 
 def _formats(cell: str) -> list[str]:
-    """Return the formats of dates that have the shape of a cell."""
+    """Return the formats of dates or times of day that have the shape of a cell."""
     for day_shape, formats in _DAY_SHAPES.items():
         for clock_shape, clock in _CLOCK_SHAPES.items():
             if match := re.fullmatch(day_shape + clock_shape, cell):
                 return [day.replace("_", match[1]) + clock for day in formats]
-    return []
+    return [clock.strip() for shape, clock in _CLOCK_SHAPES.items() if re.fullmatch(shape, f" {cell}")]
 
 
 def check_text(name: str, distinct: pa.Array, kind_at_fit: str | None) -> None:
     """Refuse to make a category of each value in a column of numbers or dates with a few faults."""
-    if kind_at_fit == "timestamp" or _mostly(distinct, _DATE_LIKE):
-        strays = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _DATE_LIKE)))
+    if kind_at_fit == "timestamp" or _mostly(distinct, DATE_LIKE):
+        strays = distinct.filter(pc.invert(pc.match_substring_regex(distinct, DATE_LIKE)))
         fault = (
             f"{strays[0].as_py()!r} cannot be read as one" if len(strays) else "no one format reads them all"
         )
@@ -140,7 +143,9 @@ def check_text(name: str, distinct: pa.Array, kind_at_fit: str | None) -> None:
         )
     if kind_at_fit == "number" or _mostly(distinct, _NUMBER_LIKE):
         words = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NUMBER_LIKE)))
-        strays = words or distinct.filter(pc.invert(pc.match_substring_regex(distinct, r"^-?\d+(\.\d+)?$")))
+        strays = words or distinct.filter(
+            pc.invert(pc.match_substring_regex(distinct, r"^-?\d+(\.\d+)?([eE][-+]\d+)?$"))
+        )
         raise ValueError(
             f"Column {name!r} holds numbers, but {(strays or distinct)[0].as_py()!r} cannot be read as one. "
             f"Correct it, or set missing=, decimal=, thousands= or text=[{name!r}] in Table(...)."

@@ -1,7 +1,9 @@
 """CSV files. Cells are read as text, and each column gets its type from all the rows of all the files."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -10,9 +12,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from fastforest.data.csv_cells import DECIMAL_MARKS, all_readings, check_text, is_date_format, narrowed, parse
-from fastforest.data.csv_layout import MISSING_MARKERS, SAMPLE_BYTES, find_layout
+from fastforest.data.csv_layout import SAMPLE_BYTES, find_layout
 from fastforest.data.files import File, FileSource, held_if_small
-from fastforest.data.source import Source
+from fastforest.data.source import MISSING_MARKERS, Source
 
 if TYPE_CHECKING:
     from fastforest.data.table import Table
@@ -32,6 +34,7 @@ class CsvPart(Source):
         with file.blamed(), file.filesystem.open_input_stream(file.path) as stream:
             self.layout = find_layout(stream.read(SAMPLE_BYTES), table, file.path)
         self.names, self.has_names = self.layout.names, self.layout.has_names
+        self.first_row = self.layout.first_row
         # A first column without a name is an index, and a last one comes from trailing delimiters.
         self.left_out = self.layout.unnamed & {self.names[0], self.names[-1]}
 
@@ -56,17 +59,39 @@ class CsvPart(Source):
             csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )
         yield pa.schema(dict.fromkeys(names, pa.string())).empty_table()
-        hint = " If the layout was misread, set Table(..., delimiter=, encoding=, skip_rows=, skip_footer=)."
-        with self.file.blamed(hint), self.file.filesystem.open_input_stream(self.file.path) as stream:
-            text = pa.transcoding_input_stream(stream, layout.encoding, "utf8")
-            if self.skip_footer:
-                text = pa.TransformInputStream(text, _holding_back(self.skip_footer, layout.delimiter))
+        with self._text() as text:
             last = None
             for batch in csv.open_csv(text, *options):
                 filled = _without_blank_rows(batch)
                 last = filled if len(filled) else last
                 yield pa.table([filled.column(position[name]) for name in names], names=names)
-        if self.skip_footer is None and last is not None and (label := _total_label(last)):
+        if last is not None:
+            self._check_end(last)
+
+    @contextmanager
+    def _text(self) -> Iterator[pa.NativeFile]:
+        """Yield the file as UTF-8, without its footer."""
+        hint = " If the layout was misread, set Table(..., delimiter=, encoding=, skip_rows=, skip_footer=)."
+        with self.file.blamed(hint), self.file.filesystem.open_input_stream(self.file.path) as stream:
+            text = pa.transcoding_input_stream(stream, self.layout.encoding, "utf8")
+            if self.skip_footer:
+                text = pa.TransformInputStream(text, _holding_back(self.skip_footer, self.layout.delimiter))
+            yield text
+
+    def _last_bytes(self) -> bytes:
+        with self._text() as text:
+            return b"".join(deque(iter(lambda: text.read(2**20), b""), maxlen=2))
+
+    def _check_end(self, last: pa.RecordBatch) -> None:
+        """Refuse a last row that is a total, or into which Arrow has put all that follows an open quote."""
+        lines = re.split(r"[\r\n]+", last.columns[-1][-1].as_py().strip())
+        blanks = f"{self.layout.delimiter} \t\r\n".encode()
+        if len(lines) > 1 and not self._last_bytes().rstrip(blanks).endswith(b'"'):
+            raise ValueError(
+                f"In {self.file.path}, the quote before {lines[0][:50]!r} is never closed, "
+                f"so the {len(lines) - 1:,} lines below it would be lost. Close or remove it."
+            )
+        if self.skip_footer is None and (label := _total_label(last)):
             raise ValueError(
                 f"The last row of {self.file.path} begins with {label!r}, so it may be a total and not data. "
                 "Set Table(..., skip_footer=1) to leave it out, or skip_footer=0 to keep it."
@@ -133,7 +158,8 @@ class CsvSource(FileSource):
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns, parsed."""
-        typed = [name for name in names if name not in self.partitions and self.kinds.get(name) != "verbatim"]
+        stored = (name for name in names if name not in self.partitions)
+        typed = [name for name in stored if self.kinds.get(name) not in ("verbatim", "exact text")]
         self._choose_readings([name for name in typed if name not in self.readings])
         for table in self.cells.read(names):
             columns = dict(zip(names, table.columns, strict=True))

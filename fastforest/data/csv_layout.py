@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import chardet
 import clevercsv
 
-from fastforest.data.source import generated_names, quoted
+from fastforest.data.csv_cells import DATE_LIKE
+from fastforest.data.source import MISSING_MARKERS, generated_names, quoted
 
 if TYPE_CHECKING:
     from fastforest.data.table import Table
 
 SAMPLE_BYTES = 4 * 2**20
-MISSING_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "?")
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_DATE = re.compile(DATE_LIKE)
 _FRACTION = re.compile(r"-?\d+([.,])\d+")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -28,6 +29,7 @@ class Layout(NamedTuple):
     """The facts needed to split a file into named cells. `skip_lines` includes the header.
 
     `decimal_marks` are those that the first rows use beyond doubt, or else the one usual with the delimiter.
+    `first_row` has the cells of a first row that was taken for data without the user's word.
     """
 
     encoding: str
@@ -37,6 +39,7 @@ class Layout(NamedTuple):
     has_names: bool
     unnamed: set[str]
     decimal_marks: set[str]
+    first_row: tuple[str, ...] = ()
 
 
 def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
@@ -61,14 +64,37 @@ def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
     header = _is_header(first, below, path) if table.header is None else table.header
     marks = _decimal_marks([first, *below]) or {"," if delimiter == ";" else "."}
     if header is True:
-        first = [""] * (width - len(first) == 1) + first  # R writes no name above its row names.
+        first = _over_columns(first, below, width)
         names = [name or f"x{index}" for index, name in enumerate(first)]
         unnamed = {name for name, given in zip(names, first, strict=True) if not given}
         return Layout(encoding, delimiter, skipped + end, names, True, unnamed, marks)
     names = list(header) if header else generated_names(width)
     trailing = set() if header or any(cells[-1] for cells in [first, *below]) else {names[-1]}
-    skipped += rows[start - 1][1] if start else 0
-    return Layout(encoding, delimiter, skipped, names, bool(header), trailing, marks)
+    if start:
+        _check_title(rows[start - 1][0], [first, *below], path)
+        skipped += rows[start - 1][1]
+    first_row = tuple(first) if table.header is None else ()
+    return Layout(encoding, delimiter, skipped, names, bool(header), trailing, marks, first_row)
+
+
+def _over_columns(header: list[str], below: list[list[str]], width: int) -> list[str]:
+    """Give a cell to each column, where only the header or only the rows end in a delimiter."""
+    if len(header) == width - 1:
+        # Otherwise it is from R, which writes no name above its row names.
+        return [*header, ""] if not any(cells[-1] for cells in below) else ["", *header]
+    return header if any(header[width:]) else header[:width]
+
+
+def _check_title(title: list[str], rows: list[list[str]], path: str) -> None:
+    """Refuse to pass over what may be the first row of a file without a header, with most cells empty."""
+    columns = zip(title, zip(*rows, strict=False), strict=False)
+    if len(title) == len(rows[0]) and not any(
+        cell and any(map(_NUMBER.fullmatch, cells)) for cell, cells in columns
+    ):
+        raise ValueError(
+            f"A row at the top of {path} could be a title or data: {quoted(title)}. "
+            "Set Table(..., skip_rows=) to the number of lines above the data."
+        )
 
 
 def _decimal_marks(rows: list[list[str]]) -> set[str]:
@@ -94,16 +120,23 @@ def _first_table_row(rows: list[list[str]], width: int) -> int:
     for index, cells in enumerate(rows):
         n_filled = sum(map(bool, cells))
         is_title = n_filled < min(3, width - 1) and not any(map(_NUMBER.fullmatch, cells))
+        if width == 2 and cells[0] and n_filled == 1:
+            is_title = any(_are_words(following) for following in rows[index + 1 : index + 2])
         if len(cells) >= max(width - 1, min(width, 2)) and not is_title:
             return index
     return 0
 
 
+def _are_words(cells: list[str]) -> bool:
+    return all(cells) and not any(map(_NUMBER.fullmatch, cells))
+
+
 def _is_header(first: list[str], below: list[list[str]], path: str) -> bool:
     """Tell names from data: names are words above numbers, and do not recur in their columns."""
-    numbers = [cell for cell in first if _NUMBER.fullmatch(cell)]
-    no_words = {"", "inf", "-inf", *MISSING_MARKERS, *numbers}
     columns = list(zip(first, zip(*below, strict=True), strict=False))
+    numbers = [cell for cell in first if _NUMBER.fullmatch(cell)]
+    numbers += [cell for cell, cells in columns if _DATE.match(cell) and any(map(_DATE.match, cells))]
+    no_words = {"", "inf", "-inf", *MISSING_MARKERS, *numbers}
     n_words_above_numbers = sum(
         cell not in no_words and any(map(_NUMBER.fullmatch, cells)) for cell, cells in columns
     )
@@ -114,6 +147,7 @@ def _is_header(first: list[str], below: list[list[str]], path: str) -> bool:
         return False
     if numbers or 2 * sum(cell in cells for cell, cells in columns) > len(first):
         raise ValueError(
-            f"The first row of {path} could be names or data: {quoted(first)}. Set Table(..., header=)."
+            f"The first row of {path} could be names or data: {quoted(first)}. "
+            "Set Table(..., header=), or Table(..., skip_rows=) if it is a title."
         )
     return True

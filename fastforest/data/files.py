@@ -126,7 +126,7 @@ class FileSource(Source):
         later = dict.fromkeys(name for part in parts[1:] for name in part.names)
         first = set(parts[0].names)
         self.names = [*parts[0].names, *(name for name in later if name not in first), *self.partitions]
-        self.has_names = parts[0].has_names
+        self.has_names, self.first_row = parts[0].has_names, parts[0].first_row
         self.stores_no_types = bool(self.partitions)
         self.left_out = {name for part in parts for name in part.left_out}
         counts = [part.n_rows for part in parts if part.n_rows is not None]
@@ -134,7 +134,7 @@ class FileSource(Source):
 
     def expect(self, kinds: dict[str, str]) -> None:
         """Let the kinds seen at fit decide how folder names are read."""
-        text = {name for name, kind in kinds.items() if kind == "text"}
+        text = {name for name, kind in kinds.items() if kind in ("text", "exact text")}
         self.partitions = _partition_columns(self.files, self.parts[0].names, text)
 
     def _stored(self, names: list[str]) -> list[str]:

@@ -175,19 +175,29 @@ class Schema:
         if self._names is not None and source.has_names:
             names = self._names
         else:
-            names = source.feature_names()
-            if extras and len(names) != self._n_columns:
-                names = [name for name in names if name not in extras]
-            # A file without a header may still hold its target, as it did at fit.
-            if len(names) != self._n_columns and self._names and set(self._names) <= set(source.names):
-                names = self._names
+            names = self._match_by_position(source, extras or {})
             self._check_width(len(names), owner)
         if names != source.names or names is not self._names:
             source.require(names, f"columns that {owner} was fitted on")
         if source.stores_no_types:
-            kinds = ("text" if column.is_text else column.kind for column in self.columns)
+            kinds = (column.kind_in_text for column in self.columns)
             source.expect(dict(extras or {}) | dict(zip(names, kinds, strict=True)))
         return names
+
+    def _match_by_position(self, source: Source, extras: Mapping[str, str]) -> list[str]:
+        names, fitted = source.feature_names(), self._names or []
+        if fitted and source.first_row and set(fitted) <= set(source.first_row):
+            raise ValueError(
+                "The file's first row looks like data, but holds the names of the columns seen at fit. "
+                "Set Table(..., header=True)."
+            )
+        if len(names) != self._n_columns:
+            # A feature that is merely passed through is still a feature.
+            others = {name for name, kind in extras.items() if kind != "verbatim" or name not in fitted}
+            names = [name for name in names if name not in others]
+        # A file without a header may still hold its target, as it did at fit.
+        is_as_at_fit = len(names) != self._n_columns and fitted and set(fitted) <= set(source.names)
+        return fitted if is_as_at_fit else names
 
     def _check_width(self, n_columns: int, owner: str) -> None:
         if n_columns != self._n_columns:
@@ -270,8 +280,7 @@ def _encode_few(column: Column, array: pa.ChunkedArray, name: str) -> Any:
     if column is NUMBER and type_id in _PYTHON_NUMBERS:
         return (array.to_pylist(),)
     if column.is_text and (arrow_type.value_type.id if type_id == _DICTIONARY else type_id) in _PYTHON_TEXT:
-        codes, other = column.code_of_level, column.other_code
-        return ([codes.get(level, other) for level in array.to_pylist()],)
+        return (list(map(column.code_of, array.to_pylist())),)
     out = np.empty((len(array), 1 + len(column.parts)))
     _encode_into(out, column, array, name)
     return out.T.tolist()

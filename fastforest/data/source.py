@@ -7,6 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
+MISSING_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "?")
+
 
 class Source:
     """Named columns that can be read as Arrow tables.
@@ -17,6 +19,8 @@ class Source:
         Every column. Input without names gets x0, x1 and so on.
     has_names : bool
         Whether the names are the user's.
+    first_row : sequence of str
+        The first row of a CSV file, if it was judged to be data and not names.
     stores_no_types : bool
         Whether some values are stored as text of no stated type, so that `expect` matters.
     left_out : set of str
@@ -29,6 +33,7 @@ class Source:
 
     names: list[str]
     has_names = True
+    first_row: Sequence[str] = ()
     stores_no_types = False
     left_out: Collection[str] = frozenset()
     dropped: Sequence[str] = ()
@@ -51,7 +56,10 @@ class Source:
         return None
 
     def expect(self, kinds: dict[str, str]) -> None:
-        """Take the kinds that columns had at fit, in a source that stores no types."""
+        """Take the kinds that columns had at fit, in a source that stores no types.
+
+        "exact text" and "verbatim" both ask for cells as written, neither trimmed nor read as missing.
+        """
 
     def feature_names(self) -> list[str]:
         """Return the names that are not left out."""

@@ -1,5 +1,6 @@
 """`Table`, which holds the options for reading data, and the choice of a reader for any input."""
 
+import codecs
 import os
 import sys
 from collections.abc import Sequence
@@ -89,6 +90,10 @@ class Table:
                 object.__setattr__(self, option, [value] if isinstance(value, str) else list(value))
         if self.format not in (None, "parquet", "arrow", "csv"):
             raise ValueError(f"format must be 'parquet', 'arrow' or 'csv', not {self.format!r}.")
+        try:
+            codecs.lookup(self.encoding or "utf8")
+        except LookupError:
+            raise ValueError(f"encoding must be a name such as 'cp1252', not {self.encoding!r}.") from None
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.delimiter is not None and not (len(self.delimiter) == 1 and self.delimiter.isascii()):

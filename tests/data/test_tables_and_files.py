@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,8 @@ def test_partitioned_folder(tmp_path):
         *(CSV.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
         CSV.replace(",", "\t").encode(),
         CSV.replace(",", ";").replace(".", ",").encode(),
+        CSV.replace("1\n", "1,\n").replace("0\n", "0,\n").encode(),
+        CSV.replace("y\n", "y,\n").encode(),
         ("Sales\n\n" + CSV + ",,\n\n").encode(),
     ],
 )
@@ -112,6 +115,8 @@ def written(folder, text):
         ("1/31/2024", "2/1/2024"),
         ("31.01.2024 0:00", "01.02.2024 0:00"),
         ("2024/01/31", "2024/02/01"),
+        ("31-Jan-24", "1-Feb-24"),
+        ("31.01.24", "01.02.24"),
         ("31 Jan 2024", "1 Feb 2024"),
         ("1/31/24 12:00 AM", "2/1/24 12:00 AM"),
     ],
@@ -139,6 +144,8 @@ def test_csv_grouped_digits(tmp_path, cell):
         ("a;b\n1.234;1,5\n7;2\n", "point may mark", {"thousands": "."}, [1234, 7]),
         ("a;b\n1,234;1.5\n7;2\n", "comma may mark", {"thousands": ","}, [1234, 7]),
         ("a,b\nx,1\ny,2\nTotal,3\n,\n\n", "'Total'", {"skip_footer": 1}, [0, 1]),
+        ("b,,\nc,1,2\na,3,4\n", "title or data", {"skip_rows": 0, "header": False}, [1, 2, 0]),
+        ("Year,2024\na,b\n1,2\n3,4\n", "skip_rows", {"skip_rows": 1}, [1, 3]),
         ("a,b\nx,1\ny,2\nTotal,3", "skip_footer=0", {"skip_footer": 0}, [1, 2, 0]),
         ("a,b\n4,1\n5,2\n6,3\n\nSource: a survey\n", "skip_footer", {"skip_footer": 1}, [4, 5, 6]),
     ],
@@ -159,3 +166,58 @@ def test_csv_footer_is_found_across_blocks(tmp_path, monkeypatch):
 
 def test_csv_level_called_total_is_data(tmp_path):
     assert len(fitted(written(tmp_path, "brand,price\nTotal,1\nShell,2\nTotal,3\n"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('"a","b"\n"1",5,6\n"2",7,8\n', [[5, 6], [7, 8]]),
+        ("Sales,\na,b\n5,6\n7,8\n", [[5, 6], [7, 8]]),
+        ("a,b\n5,x\n7,y\u2028z\n", [[5, 0], [7, 1]]),
+        ("sep=;\na;b\n5;6\n7;8\n", [[5, 6], [7, 8]]),
+        ("1970-01-01,red\n1970-01-01,blue\n", [[0, 1], [0, 0]]),
+        ("a,b\n0:01:05,9:30\n13:00:00,10:00\n", [[65, 34_200], [46_800, 36_000]]),
+        ('a,b\n5,x\n7,"y\n8,z"\n', [[5, 0], [7, 1]]),
+    ],
+)
+def test_csv_layouts_keep_every_row_and_value(tmp_path, text, expected):
+    assert_array_equal(fitted(written(tmp_path, text)), expected)
+
+
+def test_csv_open_quote_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"'big' is never closed, so the 2 lines"):
+        fitted(written(tmp_path, 'a,b\n1,x\n3,"big\n5,y\n7,z\n'))
+
+
+@pytest.mark.parametrize("shape", ["{},50 €", "{},5 %", "$-{}.50", "CHF|{}.5e-3"])
+def test_csv_numbers_never_become_a_category_each(tmp_path, shape):
+    cells = [cell for number in range(9) for cell in shape.format(number).split("|")]
+    with pytest.raises(ValueError, match=f"'b' holds numbers, but '{re.escape(cells[0])}'"):
+        fitted(written(tmp_path, "a;b\n" + "".join(f"1;{cell}\n" for cell in cells)))
+
+
+def test_unknown_encoding_is_named():
+    with pytest.raises(ValueError, match=r"encoding must be .* not 'ansii'"):
+        Table("a.csv", encoding="ansii")
+
+
+@pytest.mark.parametrize("n_copies", [1, 20])
+def test_levels_match_between_frames_and_csv(tmp_path, n_copies):
+    frame = pd.DataFrame({"n": [1, 2, 3, 4] * n_copies, "t": [" u", " v", "NA", None] * n_copies})
+    frame.to_csv(path := tmp_path / "a.csv", index=False)
+    for fit_on, predict_on in (frame, path), (path, frame):
+        assert_array_equal(predicted(read_training(fit_on, None).schema, predict_on), fitted(fit_on))
+
+
+def test_keeping_a_feature_of_a_csv_without_header_changes_no_feature(tmp_path):
+    path = written(tmp_path, "5,6,7\n8,9,4\n")
+    [(_, block)] = read_training(path, "x2").schema.encode_batches(path, keep=["x0"])
+    assert_array_equal(block, [[5, 6], [8, 9]])
+
+
+def test_header_of_numbers_is_not_predicted_as_a_row(tmp_path):
+    schema = read_training(pa.table({"450": [1, 2], "455": [3, 4]}), None).schema
+    path = written(tmp_path, "455,450\n3,1\n")
+    with pytest.raises(ValueError, match="header=True"):
+        predicted(schema, path)
+    assert_array_equal(predicted(schema, Table(path, header=True)), [[1, 3]])
