@@ -13,6 +13,7 @@ from fastforest.cli.reports import Report, grid, row_progress
 from fastforest.data.table import Table
 from fastforest.data.targets import Vector, count_rows, from_arrow, kept_target
 from fastforest.estimators.batches import predicted_tables
+from fastforest.estimators.beside import target_kinds
 
 _MOST_CLASSES_SHOWN = 40
 _MOST_CLASSES_CROSSED = 1000
@@ -43,15 +44,10 @@ def run(arguments: argparse.Namespace) -> Report:
 
 
 def _targets_and_predictions(model: Any, table: Table, names: list[str]) -> list[tuple[Vector, np.ndarray]]:
-    kinds = ["number"] * len(names)
-    if is_classifier(model):
-        class_lists = model.classes_ if len(names) > 1 else [model.classes_]
-        kinds = ["text" if isinstance(classes[0], str) else "any" for classes in class_lists]
+    kinds = dict(zip(names, target_kinds(model), strict=True))
     targets, answers = [], []
     with row_progress() as progress:
-        for kept, answer in predicted_tables(
-            model, table, names, False, dict(zip(names, kinds, strict=True))
-        ):
+        for kept, answer in predicted_tables(model, table, names, False, kinds):
             targets.append(kept)
             answers.append(answer.values())
             progress.update(len(kept))

@@ -121,11 +121,19 @@ def _new_model(arguments: argparse.Namespace, task: str, labels: np.ndarray) -> 
     for name in [*given, *["groups"] * bool(arguments.groups)]:
         if name not in taken:
             raise ValueError(f"{flag(name)} does not apply to {estimator.__name__}.")
-    if isinstance(given.get("class_weight"), dict) and labels.dtype.kind != "O":
-        # The keys of JSON are always text.
-        given["class_weight"] = {_value(key): weight for key, weight in given["class_weight"].items()}
+    if "class_weight" in given:
+        given["class_weight"] = _keyed_by_class(given["class_weight"], labels[:1].T)
     model = estimator(**given)
     return model.set_params(oob_score=True) if model.bootstrap and "oob_score" not in given else model
+
+
+def _keyed_by_class(weights: Any, examples: np.ndarray) -> Any:
+    """Give the keys, which in JSON are always text, the type of each output's first label."""
+    if isinstance(weights, list) and len(weights) == len(examples):
+        return [_keyed_by_class(one, examples[output:]) for output, one in enumerate(weights)]
+    if isinstance(weights, dict) and examples.size and not isinstance(examples[0, 0], str):
+        return {_value(key): weight for key, weight in weights.items()}
+    return weights
 
 
 def _fit_with_progress(model: Any, table: Table, target: Any, roles: dict[str, Any]) -> None:

@@ -61,9 +61,7 @@ def _predictions(model: Any, rows: Encoded) -> dict[str, np.ndarray]:
 
 def _with_probabilities(model: Any, rows: Encoded) -> dict[str, np.ndarray]:
     shares = model.predict_proba(rows)
-    all_shares, all_classes = (
-        (shares, model.classes_) if model.n_outputs_ > 1 else ([shares], [model.classes_])
-    )
+    all_shares, all_classes = shares if model.n_outputs_ > 1 else [shares], model._class_lists()
     answers = {}
     for suffix, shares, classes in zip(
         _suffixes(model, model.n_outputs_), all_shares, all_classes, strict=True

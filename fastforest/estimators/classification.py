@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils._param_validation import StrOptions
 
 from fastforest.data.dataset import Dataset
@@ -11,6 +12,7 @@ from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Grown, Sampler
 from fastforest.engine.votes import with_votes
 from fastforest.estimators.base import BaseForest, Training
+from fastforest.estimators.beside import score_by
 from fastforest.estimators.class_weights import rows_with_weight, weigh_classes
 from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.out_of_bag import score_estimated_rows
@@ -101,6 +103,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
             check_array(classes, "classes_", np.generic, (None,))
         counts = [len(classes) for classes in self._class_lists()]
         require(min(counts) and self.forest_.n_values == (1 if counts == [2] else sum(counts)), "classes_")
+        require(np.atleast_1d(self.n_classes_).tolist() == counts, "n_classes_")
 
     def _mean_values(self, X: Any) -> np.ndarray:
         blocks, n_rows = [], 0
@@ -152,6 +155,10 @@ class ForestClassifier(ClassifierMixin, BaseForest):
             Columns follow ``classes_``.
         """
         return _one_or_list(self._shares(self._mean_values(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on some rows. The arguments are as in `fit`, so they may name columns."""
+        return score_by(accuracy_score, self._labels, self, X, y, sample_weight)
 
     def predict_log_proba(self, X: Any) -> Any:
         """Predict the logarithm of `predict_proba`."""

@@ -13,8 +13,9 @@ from fastforest.data.ranking import training_blocks
 from fastforest.engine import walk
 from fastforest.engine.neighbours import nearest_rows
 from fastforest.engine.remoteness import squared_proximities
+from fastforest.estimators.beside import read_beside
 from fastforest.estimators.fitted import FittedTrees, join_rows
-from fastforest.estimators.labelled import fitted_model, read_beside
+from fastforest.estimators.labelled import fitted_model
 from fastforest.estimators.parameters import count_workers
 from fastforest.estimators.targets import number_classes
 

@@ -76,6 +76,7 @@ class RandomForestQuantileRegressor(RegressionForestParameters, ForestRegressor)
             check_array(runs.place, "the leaves' targets", ROW, (None,), len(runs.targets))
             check_array(runs.cumulative, "the leaves' weights", WEIGHT, runs.place.shape)
             check_starts(runs.start, "the leaves' starts", self.forest_.leaf_start[-1], len(runs.place))
+            require((np.diff(runs.start) == self.forest_.leaf_rows).all(), "the leaves' starts")
 
     @property
     def nbytes_(self) -> int:

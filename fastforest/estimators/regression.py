@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Hidden, StrOptions
 from fastforest.data.dataset import Dataset
 from fastforest.engine.criteria import Target
 from fastforest.estimators.base import BaseForest, Training
+from fastforest.estimators.beside import score_by
 from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.targets import as_columns
 from fastforest.io.checks import require
@@ -46,6 +47,10 @@ class ForestRegressor(RegressorMixin, BaseForest):
     def _check_loaded(self) -> None:
         super()._check_loaded()
         require(self.forest_.n_values == self.n_outputs_, "n_outputs_")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² on some rows. The arguments are as in `fit`, so they may name columns."""
+        return score_by(r2_score, one_or_many, self, X, y, sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the mean of the trees' values.

@@ -13,8 +13,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.estimators.base import BaseForest, Training
+from fastforest.estimators.beside import means_of
 from fastforest.estimators.grid import Results, checked_forest, encoded_for, find_families
-from fastforest.estimators.labelled import means_of, read_labelled
+from fastforest.estimators.labelled import read_labelled
 from fastforest.estimators.parameters import forest_seed
 from fastforest.estimators.scoring import check_scoring, score_means
 from fastforest.estimators.twins import find_twins

@@ -26,7 +26,7 @@ def model_facts(model: Any) -> dict[str, Any]:
         column["importance"] = float(importance)
     classes = None
     if is_classifier(model):
-        classes = [c.tolist() for c in (model.classes_ if model.n_outputs_ > 1 else [model.classes_])]
+        classes = [labels.tolist() for labels in model._class_lists()]
     return {
         "estimator": type(model).__name__,
         "parameters": _changed_parameters(model),

@@ -11,7 +11,8 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.source import generated_names, quoted
-from fastforest.estimators.labelled import fitted_forest, means_of, read_labelled
+from fastforest.estimators.beside import means_of
+from fastforest.estimators.labelled import fitted_forest, read_labelled
 from fastforest.plot.style import BLUE, GREY, LITERAL, add_legend, axes_or_new, shorten
 
 _MOST_LINES = 10

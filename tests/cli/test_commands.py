@@ -180,3 +180,9 @@ def test_warmup_runs_as_a_program():
     assert (
         json.loads(subprocess.run(command, cwd=root, check=True, capture_output=True).stdout)["seconds"] > 0
     )
+
+
+def test_class_weights_of_many_outputs(run):
+    Path("two.csv").write_text("x,a,b\n" + "1,0,5\n2,1,6\n" * 10)
+    run('fit two.csv --target a --target b -o m --class-weight [{"0":2,"1":1},{"5":1,"6":3}]')
+    assert load("m").class_weight == [{0: 2, 1: 1}, {5: 1, 6: 3}]

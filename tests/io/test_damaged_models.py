@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fastforest import RandomForestClassifier, RandomForestRegressor, load
+from fastforest import RandomForestClassifier, RandomForestQuantileRegressor, RandomForestRegressor, load
 from fastforest.io.archive import read_archive, write_archive
 from fastforest.io.checks import ModelFileError
 
@@ -166,3 +166,17 @@ def test_pickles_are_checked_too(model):
     broken.forest_ = replace(model.forest_, child=model.forest_.child * 1000)
     with pytest.raises(ModelFileError, match="structure of a tree"):
         pickle.loads(pickle.dumps(broken))
+
+
+def test_class_counts_must_agree_with_the_classes():
+    model = RandomForestClassifier(3).fit(TABLE, np.arange(60) % 3)
+    model.n_classes_ = 2
+    with pytest.raises(ModelFileError, match="n_classes_"):
+        pickle.loads(pickle.dumps(model))
+
+
+def test_quantile_runs_must_agree_with_the_leaves():
+    model = RandomForestQuantileRegressor(3).fit(TABLE, np.arange(60))
+    model.forest_ = replace(model.forest_, leaf_rows=np.zeros_like(model.forest_.leaf_rows))
+    with pytest.raises(ModelFileError, match="starts"):
+        pickle.loads(pickle.dumps(model))
