@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastforest.engine.dtypes import LARGEST
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, pick, rows_of
 from fastforest.engine.runtime.threads import Kernel
@@ -19,7 +20,6 @@ MAX_BINS = 65_024
 _TAIL_BINS = 1024
 _GAP_BINS = 8192
 _EVEN_BINS = MAX_BINS - 2 * _TAIL_BINS - _GAP_BINS - 2
-_LARGEST = np.finfo(np.float64).max
 
 
 class BinJob(NamedTuple):
@@ -103,10 +103,10 @@ def place_edges(job: EdgeJob, feature: int, worker: int) -> None:
     first, n_bins = job.bin_start[feature], job.bin_start[feature + 1] - job.bin_start[feature]
     for i in range(n_bins):
         centre = np.float64(lowest[i]) / 2 + np.float64(highest[i]) / 2
-        job.centres[first + i] = min(max(centre, -_LARGEST), _LARGEST) if centre == centre else 0.0
+        job.centres[first + i] = min(max(centre, -LARGEST), LARGEST) if centre == centre else 0.0
     for i in range(n_bins - 1):
         below, above = np.float64(highest[i]), np.float64(lowest[i + 1])
-        middle = min(below / 2 + above / 2, _LARGEST)
+        middle = min(below / 2 + above / 2, LARGEST)
         # The middle of two adjacent floats may round onto the upper one.
         job.edges[first + i] = middle if below <= middle < above else below
     job.edges[first + n_bins - 1] = np.inf

@@ -8,6 +8,9 @@ RANK = np.uint16
 MISSING = 65535
 """The rank of a missing value. Adding one wraps it to zero, which sends it left at a split."""
 
+LARGEST = float(np.finfo(np.float64).max)
+"""Stands in for an infinite value wherever arithmetic on raw values must stay finite."""
+
 ROW = np.uint32
 """A row of the training matrix."""
 

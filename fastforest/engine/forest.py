@@ -20,7 +20,6 @@ from numba import int64
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, pick
-from fastforest.engine.runtime.threads import map_in_threads
 
 
 class Routes(NamedTuple):
@@ -152,7 +151,7 @@ LEAF_FIELDS = "leaf_rows", "leaf_weight", "leaf_impurity"
 ENTRY_FIELDS = "value", "entry_column"
 
 
-def join_forests(parts: list[Forest], n_workers: int = 1) -> Forest:
+def join_forests(parts: list[Forest]) -> Forest:
     """Join forests that were grown on the same ranks, emptying the list to free memory on the way."""
     if len(parts) == 1:
         return parts.pop()
@@ -181,7 +180,7 @@ def join_forests(parts: list[Forest], n_workers: int = 1) -> Forest:
             return starts_of(np.concatenate([np.diff(array) for array in arrays]))
         return np.concatenate(arrays)
 
-    return Forest(**dict(zip(names, map_in_threads(join, names, n_workers), strict=True)), **shared)
+    return Forest(**{name: join(name) for name in names}, **shared)
 
 
 def starts_of(sizes: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int32, int64
 
+from fastforest.engine.dtypes import LARGEST
 from fastforest.engine.forest import starts_of
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input
@@ -16,7 +17,6 @@ from fastforest.engine.runtime.threads import Kernel
 
 _MAX_CELLS = 2**16
 _VALUES_PER_WORKER = 2**17
-_LARGEST = np.finfo(np.float64).max
 
 
 class Guided(NamedTuple):
@@ -54,7 +54,7 @@ def _build(guided: Guided, feature: int, worker: int) -> None:
         last_cell(guided, feature),
     )
     outliers = n_values >> 14
-    origin = guided.origin[feature] = max(values[outliers], -_LARGEST)
+    origin = guided.origin[feature] = max(values[outliers], -LARGEST)
     scale = last / (values[max(0, n_values - 1 - outliers)] - origin)
     scale = guided.scale[feature] = scale if 0 < scale < np.inf else 0.0
     for rank in range(n_values):

@@ -13,7 +13,7 @@ from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.forest import join_forests
 from fastforest.engine.growth import Features, ForestBuilder, Grown, Sampler, Settings
-from fastforest.engine.growth.workspace import rules_for
+from fastforest.engine.growth.workspace import largest_tree
 
 Report = Callable[[int], object]
 
@@ -54,9 +54,7 @@ class Recipe:
     @property
     def most_tree_bytes(self) -> int:
         """A bound on the size of one tree."""
-        max_rows, target = self.sampler.max_rows, self.target
-        n_leaves = rules_for(self.settings, max_rows).max_nodes // 2 + 1
-        n_values = min(n_leaves * target.n_values, max_rows * target.n_outputs)
+        n_leaves, n_values = largest_tree(self.settings, self.target, self.sampler.max_rows)
         return _MOST_BYTES_PER_LEAF * n_leaves + 12 * n_values + 2 * int(self.features.n_levels.sum())
 
 

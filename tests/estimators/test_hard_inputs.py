@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fastforest import RandomForestClassifier, RandomForestRegressor
+from fastforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 
 
 def exact(x, y, kind=RandomForestRegressor, **parameters):
@@ -115,3 +115,34 @@ def test_a_hundred_thousand_columns():
     X = np.zeros((12, 100_000), np.float32)
     X[:, -1] = y = np.arange(12)
     np.testing.assert_array_equal(exact(X, y, max_features="sqrt").predict(X), y)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int16, np.int32])
+def test_parameters_may_be_narrow_numpy_integers(kind):
+    x = np.arange(300.0)
+    model = exact(x, x, max_depth=kind(31), min_samples_leaf=kind(1), min_samples_split=kind(2))
+    np.testing.assert_array_equal(model.predict(x[:, None]), x)
+
+
+def test_balancing_many_outputs_keeps_every_drawn_row():
+    rng = np.random.default_rng(0)
+    X, Y = rng.random((300, 3)), rng.random((300, 300)) < 0.02
+    model = RandomForestClassifier(2, max_depth=2, class_weight="balanced_subsample", random_state=0).fit(
+        X, Y
+    )
+    assert model.forest_.leaf_rows.sum() == sum(len(set(rows)) for rows in model.estimators_samples_)
+    np.testing.assert_allclose(model.predict_proba(X)[0].sum(axis=1), 1)
+
+
+def test_a_random_split_on_missingness_sends_all_values_one_way():
+    X, y = np.array([[0, 0], [0, np.nan], [1, 5], [1, 9]]), [0.0, 1.0, 100.0, 100.0]
+    model = ExtraTreesRegressor(30, random_state=0).fit(X, y)
+    by_group = model.forest_.feature_code[model.forest_.node_start[:-1]] >> 1 == 0
+    leaves = model.apply([[0, 0], [0, 9]])[:, by_group]
+    assert by_group.any()
+    np.testing.assert_array_equal(leaves[0], leaves[1])
+
+
+def test_the_first_split_is_exact_among_thousands_of_values():
+    x = np.arange(5000.0)
+    np.testing.assert_array_equal(exact(x, x > 4321, max_depth=1).predict([[4321], [4322]]), [0, 1])

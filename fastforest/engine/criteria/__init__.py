@@ -2,7 +2,7 @@
 
 from fastforest.engine.criteria.absolute import AbsoluteError
 from fastforest.engine.criteria.channels import Classes, Outputs
-from fastforest.engine.criteria.choice import CRITERIA, Target, new_criterion
+from fastforest.engine.criteria.choice import Target, new_criterion
 from fastforest.engine.criteria.moments import SquaredError
 
-__all__ = ["CRITERIA", "AbsoluteError", "Classes", "Outputs", "SquaredError", "Target", "new_criterion"]
+__all__ = ["AbsoluteError", "Classes", "Outputs", "SquaredError", "Target", "new_criterion"]

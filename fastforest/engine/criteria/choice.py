@@ -14,8 +14,6 @@ from fastforest.engine.criteria.moments import SquaredError
 from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import as_input, scratch
 
-CRITERIA = "gini", "entropy", "squared_error", "poisson", "absolute_error"
-
 
 @dataclass(frozen=True, eq=False)
 class Target:

@@ -16,7 +16,7 @@ from fastforest.engine.growth.sampling import FEATURE_STREAM, LEVEL_STREAM, NODE
 from fastforest.engine.growth.settings import Features, Settings
 from fastforest.engine.growth.sparse import SparseRanks
 from fastforest.engine.growth.tile import Orders
-from fastforest.engine.growth.workspace import new_workspace, rules_for
+from fastforest.engine.growth.workspace import largest_tree, new_workspace, rules_for
 from fastforest.engine.guides import add_guides
 from fastforest.engine.runtime.pointers import as_input
 from fastforest.engine.runtime.randomness import derive_seeds
@@ -59,6 +59,7 @@ class ForestBuilder:
         self._features = Features(*map(as_input, features, (np.int64, np.float64, np.int64)))
         self._target, self._sampler, self._n_workers = target, sampler, n_workers
         self._centres = add_guides(self._features.centre_start, self._features.centres, n_workers)
+        self._draft_size = largest_tree(settings, target, sampler.max_rows)
         self._rules = rules_for(settings, sampler.max_rows)
         self._workspace = new_workspace(
             ranks, self._features, target, settings, sampler.max_rows, sampler.has_whole_weights, n_workers
@@ -67,7 +68,7 @@ class ForestBuilder:
     def grow(self, tree_seeds: np.ndarray, report: Callable[[int], object] = int) -> Grown:
         """Grow a tree for each seed, calling `report` with the size of each finished batch."""
         target, max_rows, n_workers = self._target, self._sampler.max_rows, self._n_workers
-        max_leaves, max_values = self._draft_size()
+        max_leaves, max_values = self._draft_size
         tree_bytes = (
             4 * self._sampler.n_rows + 58 * max_leaves + 12 * max_values + 4 * len(self._features.n_levels)
         )
@@ -85,13 +86,9 @@ class ForestBuilder:
 
     def draft(self, tree_seeds: np.ndarray) -> Draft:
         """Grow a few trees and leave them as drafts, which still have the gain of each split."""
-        drafts = new_drafts(len(tree_seeds), *self._draft_size())
+        drafts = new_drafts(len(tree_seeds), *self._draft_size)
         self._grow_batch(tree_seeds, drafts)
         return drafts
-
-    def _draft_size(self) -> tuple[int, int]:
-        target, max_leaves = self._target, self._rules.max_nodes // 2 + 1
-        return max_leaves, min(max_leaves * target.n_values, self._sampler.max_rows * target.n_outputs)
 
     def _grow_batch(self, seeds: np.ndarray, drafts: Draft) -> Orders:
         workspace, target, n_workers = self._workspace, self._target, self._n_workers

@@ -7,7 +7,7 @@ within the node, or its side of the cut. The commonest tiny nodes take the short
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import int32, int64
 
 from fastforest.engine.criteria.moments import (
     is_squared_error,
@@ -15,7 +15,7 @@ from fastforest.engine.criteria.moments import (
 from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.growth.histogram import Histogram, Search, add_rows, divide_span
 from fastforest.engine.growth.pairs import MAX_WEIGHT, count_below, search_pairs
-from fastforest.engine.growth.scan import Cuts, best_cuts
+from fastforest.engine.growth.scan import Cuts, best_cuts, better_cuts, no_cuts
 from fastforest.engine.growth.tile import Candidates, Span, ranks_at, span_of
 from fastforest.engine.ordering import last_at_most
 from fastforest.engine.runtime.compiling import step, variant
@@ -27,6 +27,7 @@ from fastforest.engine.runtime.lanes import (
     lane_numbers,
     mask_bits,
     maximum,
+    minimum,
     spread,
     store,
     where,
@@ -37,6 +38,10 @@ from fastforest.engine.runtime.randomness import derive, uniform
 EXACT_ROWS = 24
 """Nodes of up to this many rows are searched exactly."""
 
+REFINED_ROWS = 2**14
+"""Up to this size, the first splits of a tree get a second, finer histogram. All later ones build on them."""
+
+_REFINED_DEPTH = 3
 _CUT_STREAM = 3
 
 
@@ -58,10 +63,10 @@ class RandomCutter(NamedTuple):
 
 
 @step
-def _search_histogram(search: Search, tile: Pointer, span: Span, histogram: Histogram) -> Cuts:
+def _search_histogram(search: Search, tile: Pointer, span: Span, histogram: Histogram) -> tuple[Cuts, Lanes]:
     slots = divide_span(search, span)
     add_rows(search, slots, tile, histogram)
-    return best_cuts(search, slots, histogram)
+    return best_cuts(search, slots, histogram), slots.width
 
 
 @step
@@ -80,9 +85,21 @@ def _rank_of_place(tile: Pointer, size: int, keys: Pointer, place: Lanes) -> Lan
     return rank
 
 
+@step
+def _zoom_in(tile: Pointer, size: int, keys: Pointer, first: Lanes, last: Lanes) -> Span:
+    for i in range(size):
+        ranks = ranks_at(tile, i)
+        store(
+            keys,
+            i * LANES,
+            convert(where(ranks == MISSING, ranks, minimum(maximum(ranks, first), last)), RANK),
+        )
+    return span_of(keys, size)
+
+
 @variant
 def find_cuts(
-    cutter: Any, search: Search, candidates: Candidates, tile: Pointer, span: Span, seed: int
+    cutter: Any, search: Search, candidates: Candidates, tile: Pointer, span: Span, seed: int, depth: int
 ) -> Cuts:
     """Return a cut for each lane of a tile."""
     size, keys = search.rows.size, tile
@@ -92,7 +109,18 @@ def find_cuts(
         if is_squared_error(search.criterion, search.summary) and can_pack and not has_missing:
             return search_pairs(search, tile, cutter.histogram.places)
         keys, span = cutter.keys, _write_places(tile, size, cutter.keys)
-    cuts = _search_histogram(search, keys, span, cutter.histogram)
+    refines = depth < _REFINED_DEPTH and size <= REFINED_ROWS
+    cuts = no_cuts()
+    while True:
+        found, width = _search_histogram(search, keys, span, cutter.histogram)
+        cuts = better_cuts(cuts, found)
+        if not (refines and mask_bits((width > 1) & (lane_numbers() < search.n_lanes))):
+            break
+        # Search again between the neighbours of each lane's best cut.
+        keys, refines = cutter.keys, False
+        span = _zoom_in(
+            tile, size, keys, maximum(cuts.rank - width, 0), minimum(cuts.rank + width + 1, MISSING - 1)
+        )
     if size <= EXACT_ROWS:
         return Cuts(cuts.score, _rank_of_place(tile, size, keys, cuts.rank), cuts.missing_left)
     return cuts
@@ -100,7 +128,7 @@ def find_cuts(
 
 @step
 def _draw_ranks(cutter: RandomCutter, candidates: Candidates, span: Span, seed: int) -> Lanes:
-    drawn = span.low
+    drawn = spread(int32(MISSING - 1))  # where there is one value, only missingness can split
     for k in range(candidates.size):
         feature, low, high = lane(candidates.features, k), int64(lane(span.low, k)), lane(span.high, k)
         if low < high:
@@ -112,7 +140,13 @@ def _draw_ranks(cutter: RandomCutter, candidates: Candidates, span: Span, seed: 
 
 @find_cuts.register(RandomCutter)
 def _cut_at_random(
-    cutter: RandomCutter, search: Search, candidates: Candidates, tile: Pointer, span: Span, seed: int
+    cutter: RandomCutter,
+    search: Search,
+    candidates: Candidates,
+    tile: Pointer,
+    span: Span,
+    seed: int,
+    depth: int,
 ) -> Cuts:
     drawn = _draw_ranks(cutter, candidates, span, derive(seed, _CUT_STREAM))
     for i in range(search.rows.size):
@@ -120,8 +154,8 @@ def _cut_at_random(
         side = 0 - convert(ranks > drawn, np.int32)
         store(cutter.keys, i * LANES, convert(where(ranks == MISSING, ranks, side), RANK))
     zero = spread(np.int32(0))
-    cuts = _search_histogram(search, cutter.keys, Span(zero, zero + 1, span.top), cutter.histogram)
-    rank = where(cuts.rank == 0, drawn, where(cuts.rank < 0, cuts.rank, MISSING - 1))
+    cuts, _ = _search_histogram(search, cutter.keys, Span(zero, zero + 1, span.top), cutter.histogram)
+    rank = where(cuts.rank == 0, drawn, cuts.rank)
     return Cuts(cuts.score, rank, cuts.missing_left)
 
 

@@ -105,7 +105,7 @@ def _divide(
     summary = summarise(splitter.criterion, rows, scale)
     if not summary.is_mixed:
         return 0, scale
-    split = find_split(splitter, rows, summary, node.number, node.start, node.seed)
+    split = find_split(splitter, rows, summary, node)
     gain = split.score * summary.gain_unit
     if split.score < 0 or gain < min_gain:
         return 0, summary.scale

@@ -74,6 +74,7 @@ class Slots(NamedTuple):
     """How ranks map to slots. `size` slots hold values; one more holds missing values, if any."""
 
     low: Lanes
+    high: Lanes
     width: Lanes
     size: int
     has_missing: bool
@@ -94,7 +95,7 @@ def divide_span(search: Search, span: Span) -> Slots:
     channels_at = STRIP * (1 + has_counts)
     cell_size = channels_at + STRIP * ((search.summary.n_channels + 1) >> 1)
     has_missing = mask_bits(in_use & (span.top == MISSING)) != 0
-    return Slots(span.low, width, last + 1, has_missing, has_counts, cell_size, channels_at)
+    return Slots(span.low, span.high, width, last + 1, has_missing, has_counts, cell_size, channels_at)
 
 
 @step

@@ -10,7 +10,7 @@ from numba import int32
 from fastforest.engine.criteria.moments import NO_GAIN, ZERO, Rows, Sides, squared_gain
 from fastforest.engine.growth.constraints import is_allowed
 from fastforest.engine.growth.histogram import Search
-from fastforest.engine.growth.scan import Cuts
+from fastforest.engine.growth.scan import Cuts, no_cuts
 from fastforest.engine.growth.tile import ranks_at
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import (
@@ -90,7 +90,7 @@ def search_pairs(search: Search, tile: Pointer, space: Pointer) -> Cuts:
     ranks, packed = space, space + size * LANES
     for i in range(size):
         store(ranks, i * LANES, ranks_at(tile, i))
-    whole, best = _pack(search.rows, packed), Cuts(spread(NO_GAIN), zero, zero)
+    whole, best = _pack(search.rows, packed), no_cuts()
     if size == 2:  # a third of all splits, and there is only one cut to try
         low, high = load(ranks, 0), load(ranks, LANES)
         right = where(low < high, spread(packed[1]), where(high < low, spread(packed[0]), zero))

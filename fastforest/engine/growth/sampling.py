@@ -205,9 +205,16 @@ class Sampler:
     def _weigh(self, weights: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
         """Turn the counts of `rows`, which hold all that were drawn, into weights in place."""
         if self._labels is not None:
+            row_weight = 1 if self._row_weight is None else self._row_weight[rows]
             for counts in weights:
-                counts *= math.prod(_balancing(labels, counts) for labels in self._labels[rows].T)
-        if self._row_weight is not None:
+                balanced = counts.astype(np.float64) * row_weight
+                is_in_bag = balanced > 0
+                for labels in self._labels[rows].T:
+                    balanced *= _balancing(labels, counts)
+                    if not 2.0**-500 < balanced.max() < 2.0**500:  # many outputs multiply far past float32
+                        balanced /= balanced.max()
+                counts[:] = _scaled(np.maximum(balanced, is_in_bag * 2.0**-1000))[0]
+        elif self._row_weight is not None:
             weights *= self._row_weight[rows]
         return weights
 

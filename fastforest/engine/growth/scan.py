@@ -8,6 +8,7 @@ missing, their slot then moves to the front and the scan runs again.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int32
 
 from fastforest.engine.criteria.moments import (
     NO_GAIN,
@@ -25,7 +26,6 @@ from fastforest.engine.runtime.lanes import (
     Lanes,
     load_pairs,
     maximum,
-    minimum,
     spread,
     store,
     unzip,
@@ -83,18 +83,30 @@ def _scan(search: Search, slots: Slots, histogram: Histogram, missing_left: bool
 
 
 @step
+def no_cuts() -> Cuts:
+    """Return cuts that any allowed one beats."""
+    return Cuts(spread(NO_GAIN), spread(int32(0)), spread(int32(0)))
+
+
+@step
+def better_cuts(first: Cuts, second: Cuts) -> Cuts:
+    """Return each lane's better cut; the first on a tie."""
+    wins = second.score > first.score
+    rank, side = where(wins, second.rank, first.rank), where(wins, second.missing_left, first.missing_left)
+    return Cuts(maximum(second.score, first.score), rank, side)
+
+
+@step
 def best_cuts(search: Search, slots: Slots, histogram: Histogram) -> Cuts:
     """Scan filled cells, with missing values on either side."""
-    cuts = Cuts(spread(NO_GAIN), spread(np.int32(0)), spread(np.int32(0)))
+    cuts = no_cuts()
     for missing_left in range(1 + slots.has_missing):
         if missing_left:
             missing = histogram.cells + (slots.size + 1) * slots.cell_size
             move_strips(missing, histogram.cells, slots.cell_size)
         score, n_left = _scan(search, slots, histogram, missing_left == 1)
-        rank, better = minimum(slots.low + n_left * slots.width, MISSING) - 1, score > cuts.score
-        cuts = Cuts(
-            maximum(score, cuts.score),
-            where(better, rank, cuts.rank),
-            where(better, missing_left, cuts.missing_left),
-        )
+        # A cut before or after every value parts them from missing ones, whatever values come later.
+        rank = slots.low + n_left * slots.width - 1
+        rank = where(n_left == 0, -1, where(rank >= slots.high, MISSING - 1, rank))
+        cuts = better_cuts(cuts, Cuts(score, rank, spread(int32(missing_left))))
     return cuts

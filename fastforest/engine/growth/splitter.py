@@ -9,6 +9,7 @@ from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.growth.candidates import Deck, deal, note_constants, put_back
 from fastforest.engine.growth.constraints import Limits, trend_in
 from fastforest.engine.growth.cutters import find_cuts
+from fastforest.engine.growth.frontier import Node
 from fastforest.engine.growth.histogram import Search
 from fastforest.engine.growth.scan import Cuts
 from fastforest.engine.growth.tile import (
@@ -97,9 +98,10 @@ def _next_tile(splitter: Splitter, best: Split, size: int, n_filled: int) -> int
 
 
 @step
-def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: int, start: int, seed: int) -> Split:
+def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: Node) -> Split:
     """Search ``max_features`` candidates, and more until one can split. A negative score means none."""
-    deck, stop, salt, n_drawn = splitter.deck, start + rows.size, derive(seed, _TIE_STREAM), int64(0)
+    deck, start, stop, seed = splitter.deck, node.start, node.start + node.size, node.seed
+    salt, n_drawn = derive(seed, _TIE_STREAM), int64(0)
     best = Split(NO_GAIN, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn)
     matrix, n_filled = enter_node(splitter.matrix, rows), int64(0)
     while n_drawn < deck.max_features or (n_drawn < deck.size and best.score < 0):
@@ -112,10 +114,12 @@ def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: int, star
         if note_constants(deck, candidates, span, start, stop):
             span = reorder_levels(splitter.orders, candidates, tile, in_tile.size, span)
             own, factor = summary_in_tile(matrix, splitter.criterion, in_tile, summary)
-            trend = trend_in(splitter.monotonic, node, candidates.features, in_tile.target[0], own.scale)
+            trend = trend_in(
+                splitter.monotonic, node.number, candidates.features, in_tile.target[0], own.scale
+            )
             limits = Limits(splitter.min_rows, splitter.min_weight, trend)
             search = Search(splitter.criterion, in_tile, own, limits, candidates.size)
-            cuts = find_cuts(splitter.cutter, search, candidates, tile, span, seed)
+            cuts = find_cuts(splitter.cutter, search, candidates, tile, span, seed, node.depth)
             cuts = Cuts(
                 where(cuts.score > 0, cuts.score * float32(factor), cuts.score), cuts.rank, cuts.missing_left
             )

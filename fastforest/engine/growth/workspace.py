@@ -11,7 +11,7 @@ from fastforest.engine.criteria.moments import RECORD_WORDS
 from fastforest.engine.dtypes import RANK, ROW
 from fastforest.engine.growth.candidates import Deck
 from fastforest.engine.growth.constraints import Monotonic
-from fastforest.engine.growth.cutters import EXACT_ROWS, BestCutter, RandomCutter
+from fastforest.engine.growth.cutters import REFINED_ROWS, BestCutter, RandomCutter
 from fastforest.engine.growth.frontier import NODE_SIZE, Bag, BestFirst
 from fastforest.engine.growth.grower import Rules, Workspace
 from fastforest.engine.growth.histogram import BLOCK_ROWS, STRIP, Histogram
@@ -54,7 +54,7 @@ def _as_matrix(ranks: np.ndarray, copies_rows: bool, n_workers: int) -> Dense:
 
 def rules_for(settings: Settings, max_rows: int) -> Rules:
     """Return the stopping rules for trees of up to `max_rows` distinct rows."""
-    max_depth = min(settings.max_depth or max_rows, max_rows)
+    max_depth = min(int(settings.max_depth or max_rows), max_rows)
     max_leaves = min(
         max_rows // settings.min_samples_leaf, 2 ** min(max_depth, 31), settings.max_leaf_nodes or max_rows
     )
@@ -71,6 +71,12 @@ def rules_for(settings: Settings, max_rows: int) -> Rules:
     )
 
 
+def largest_tree(settings: Settings, target: Target, max_rows: int) -> tuple[int, int]:
+    """Return the most leaves and leaf values that a tree of up to `max_rows` distinct rows can have."""
+    n_leaves = rules_for(settings, max_rows).max_nodes // 2 + 1
+    return n_leaves, min(n_leaves * target.n_values, max_rows * target.n_outputs)
+
+
 def _new_cutter(
     settings: Settings, features: Features, space: Any, max_rows: int, n_channels: int, whole: bool
 ) -> Any:
@@ -81,7 +87,7 @@ def _new_cutter(
     )
     if settings.random_cuts:
         return RandomCutter(histogram, space(max_rows * LANES, RANK), features.centre_start, features.centres)
-    return BestCutter(histogram, space(EXACT_ROWS * LANES, RANK), whole)
+    return BestCutter(histogram, space(min(max_rows, REFINED_ROWS) * LANES, RANK), whole)
 
 
 def _new_deck(settings: Settings, matrix: Any, n_features: int, space: Any) -> Deck:
