@@ -18,7 +18,7 @@ _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT])(i?)B?", re.IGNORECASE)
 _THRIFTY_BYTES = 800 * 10**6
 _THRIFTY_PASSES = 10
-_SCRATCH_BYTES_PER_DRAW = 40  # 63% of draws are distinct rows, each with 68 bytes of a thread's space
+_SCRATCH_BYTES_PER_DRAW = 24  # 63% of draws are distinct rows, each with 38 bytes of a thread's space
 _FEWER_ROWS = "Unless groups are drawn, lower max_samples, so that only the rows that trees draw are held"
 
 

@@ -20,6 +20,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier as SklearnTree
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastforest
@@ -91,11 +92,19 @@ def test_selectors_find_the_columns_that_matter(selector):
     [
         CalibratedClassifierCV(forest(), cv=3),
         BaggingClassifier(fastforest.DecisionTreeClassifier(), random_state=0),
-        AdaBoostClassifier(fastforest.DecisionTreeClassifier(max_depth=1), random_state=0),
     ],
 )
 def test_wrappers_learn_through_our_estimators(model):
     assert clone(model).fit(X[:180], LABELS[:180]).score(X[180:], LABELS[180:]) > 0.85
+
+
+def test_boosting_our_stumps_equals_boosting_scikit_learns():
+    coarse = (3 * X).round()  # few enough values that the search is exact
+    ours, theirs = (
+        AdaBoostClassifier(tree(max_depth=1), n_estimators=15, random_state=0).fit(coarse, LABELS)
+        for tree in (fastforest.DecisionTreeClassifier, SklearnTree)
+    )
+    assert_allclose(ours.estimator_errors_, theirs.estimator_errors_, rtol=1e-6)
 
 
 def test_partial_dependence_is_the_mean_prediction():

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from fastforest.engine.criteria.moments import Rows, rows_at
 from fastforest.engine.ordering import pop, push
 from fastforest.engine.runtime.compiling import step, variant
+from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import Pointer
 
 
@@ -12,6 +13,8 @@ class Bag(NamedTuple):
     """A tree's in-bag rows, twice over: a split moves a node's run of rows to the other half."""
 
     records: Pointer
+    as_tiles: Pointer
+    """The same memory. Until a node is split, its run in the other half is free to hold its tile."""
     moment: Pointer
     half: int
 
@@ -41,6 +44,12 @@ class BestFirst(NamedTuple):
 def rows_in(bag: Bag, depth: int, start: int, size: int) -> Rows:
     """Return a run of rows as it lies at a depth."""
     return rows_at(bag.records, start + (depth & 1) * bag.half, size, bag.moment)
+
+
+@step
+def spare_tile(bag: Bag, node: Node) -> Pointer:
+    """Return room for a node's tile."""
+    return bag.as_tiles + (node.start + (~node.depth & 1) * bag.half) * LANES
 
 
 @step

@@ -17,11 +17,20 @@ from fastforest.engine.growth.candidates import Deck
 from fastforest.engine.growth.constraints import bound_children
 from fastforest.engine.growth.cutters import gap_at
 from fastforest.engine.growth.drafts import N_LEAVES, N_NODES, N_VALUES, Draft, add_leaf
-from fastforest.engine.growth.frontier import Bag, Node, postpone, read_node, rows_in, take_best, write_node
+from fastforest.engine.growth.frontier import (
+    Bag,
+    Node,
+    postpone,
+    read_node,
+    rows_in,
+    spare_tile,
+    take_best,
+    write_node,
+)
 from fastforest.engine.growth.pruning import keep_rows, prune
 from fastforest.engine.growth.sparse import Sparse
 from fastforest.engine.growth.splitter import Splitter, find_split, partition
-from fastforest.engine.growth.tile import Dense, Orders, whole_lane
+from fastforest.engine.growth.tile import Dense, Orders
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.randomness import derive
@@ -52,8 +61,8 @@ class Workspace(NamedTuple):
     deck: Deck
     bag: Bag
     stack: Pointer
-    tiles: Pointer
-    tile_size: int
+    small_tiles: Pointer
+    best_ranks: Pointer
 
 
 class Batch(NamedTuple):
@@ -92,8 +101,8 @@ def _new_splitter(space: Workspace, tree: Batch, rules: Rules, weight: float) ->
         feature = space.deck.order[position] = tree.features[position]
         space.deck.constant_stop[feature] = 0
     min_weight = float32(max(rules.min_weight_fraction * weight, LEAST_WEIGHT))
-    parts = space.matrix, space.criterion, space.cutter, space.monotonic, space.deck, space.tiles
-    return Splitter(*parts, space.tile_size, tree.orders, float32(rules.min_rows), min_weight)
+    parts = space.matrix, space.criterion, space.cutter, space.monotonic, space.deck, space.small_tiles
+    return Splitter(*parts, space.best_ranks, tree.orders, float32(rules.min_rows), min_weight)
 
 
 @step
@@ -105,13 +114,12 @@ def _divide(
     summary = summarise(splitter.criterion, rows, scale)
     if not summary.is_mixed:
         return 0, scale
-    split = find_split(splitter, rows, summary, node)
+    split = find_split(splitter, rows, summary, node, spare_tile(bag, node))
     gain = split.score * summary.gain_unit
     if split.score < 0 or gain < min_gain:
         return 0, summary.scale
-    lane_at = whole_lane(splitter.matrix, rows, split.feature, splitter.tiles, split.lane_at)
     moved = rows_in(bag, node.depth + 1, node.start, node.size)
-    n_left, below, above = partition(rows, splitter.tiles, lane_at, split, moved)
+    n_left, below, above = partition(rows, splitter.best_ranks, split, moved)
     at = node.number
     draft.below[at], draft.above[at] = gap_at(splitter.cutter, split.rank + split.missing_left, below, above)
     draft.feature_code[at] = 2 * split.feature + split.missing_left

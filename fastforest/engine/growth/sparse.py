@@ -15,11 +15,12 @@ from fastforest.engine.dtypes import LEAST_WEIGHT, ROW
 from fastforest.engine.growth.tile import (
     Candidates,
     Span,
+    complete_lane,
+    copy_lane,
     enter_node,
     fill_tile,
     span_of,
     summary_in_tile,
-    whole_lane,
 )
 from fastforest.engine.ordering import last_at_most
 from fastforest.engine.runtime.compiling import step
@@ -181,9 +182,9 @@ def _summarise_seats(matrix: Sparse, criterion: Any, seated: Rows, summary: Summ
     return own, own.gain_unit / summary.gain_unit if own.gain_unit != summary.gain_unit else 1.0
 
 
-@whole_lane.register(Sparse)
-def _fill_whole_lane(matrix: Sparse, rows: Rows, feature: int, tiles: Pointer, lane_at: int) -> int:
+@complete_lane.register(Sparse)
+def _fill_whole_lane(matrix: Sparse, rows: Rows, feature: int, tile: Pointer, ranks: Pointer) -> None:
     _seat_rows(
-        matrix, rows, Candidates(spread(np.int32(feature)), int64(1), rows.size < 0), tiles, rows.size > 0
+        matrix, rows, Candidates(spread(np.int32(feature)), int64(1), rows.size < 0), tile, rows.size > 0
     )
-    return 0
+    copy_lane(tile, rows.size, ranks)

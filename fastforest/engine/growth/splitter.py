@@ -16,6 +16,8 @@ from fastforest.engine.growth.tile import (
     Candidates,
     Orders,
     Span,
+    complete_lane,
+    copy_lane,
     enter_node,
     fill_tile,
     reorder_levels,
@@ -31,13 +33,14 @@ from fastforest.engine.runtime.lanes import (
     maximum,
     minimum,
     spread,
+    store,
     where,
 )
 from fastforest.engine.runtime.pointers import Pointer, copy_record, pick
 from fastforest.engine.runtime.randomness import derive
 
+SMALL_TILES = 2048
 _TIE_STREAM = 2
-_SMALL_TILES = 2048
 
 
 class Splitter(NamedTuple):
@@ -48,16 +51,15 @@ class Splitter(NamedTuple):
     cutter: Any
     monotonic: Any
     deck: Deck
-    tiles: Pointer
-    """Room for two tiles: the one that holds the best split so far, and the one being searched."""
-    tile_size: int
+    small_tiles: Pointer
+    best_ranks: Pointer
     orders: Orders
     min_rows: float
     min_weight: float
 
 
 class Split(NamedTuple):
-    """The best split found so far. Its feature's ranks lie in a lane that starts at `lane_at`."""
+    """The best split found so far. `lane_at` locates its lane among all the node's tiles, end to end."""
 
     score: float
     priority: int
@@ -90,68 +92,83 @@ def _better(best: Split, cuts: Cuts, candidates: Candidates, span: Span, tile_at
 
 
 @step
-def _next_tile(splitter: Splitter, best: Split, size: int, n_filled: int) -> int:
-    """Return a place for a tile that spares the best one: a fresh one while the node's tiles are small."""
-    if (n_filled + 1) * size * LANES <= min(_SMALL_TILES, splitter.tile_size):
-        return n_filled * size * LANES
-    return splitter.tile_size if n_filled and best.lane_at < splitter.tile_size else 0
+def _search_tile(
+    splitter: Splitter,
+    node: Node,
+    summary: Summary,
+    candidates: Candidates,
+    tile: Pointer,
+    rows: Rows,
+    span: Span,
+) -> Cuts:
+    span = reorder_levels(splitter.orders, candidates, tile, rows.size, span)
+    own, factor = summary_in_tile(splitter.matrix, splitter.criterion, rows, summary)
+    trend = trend_in(splitter.monotonic, node.number, candidates.features, rows.target[0], own.scale)
+    limits = Limits(splitter.min_rows, splitter.min_weight, trend)
+    search = Search(splitter.criterion, rows, own, limits, candidates.size)
+    cuts = find_cuts(splitter.cutter, search, candidates, tile, span, node.seed, node.depth)
+    return Cuts(where(cuts.score > 0, cuts.score * float32(factor), cuts.score), cuts.rank, cuts.missing_left)
 
 
 @step
-def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: Node) -> Split:
-    """Search ``max_features`` candidates, and more until one can split. A negative score means none."""
-    deck, start, stop, seed = splitter.deck, node.start, node.start + node.size, node.seed
-    salt, n_drawn = derive(seed, _TIE_STREAM), int64(0)
+def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: Node, spare: Pointer) -> Split:
+    """Search ``max_features`` candidates, and more until one can split. A negative score means none.
+
+    The winner's ranks are left in ``splitter.best_ranks``. `spare` is room for one tile.
+    """
+    deck, start, stop, salt = (
+        splitter.deck,
+        node.start,
+        node.start + node.size,
+        derive(node.seed, _TIE_STREAM),
+    )
+    matrix, n_drawn, n_filled = enter_node(splitter.matrix, rows), int64(0), int64(0)
     best = Split(NO_GAIN, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn)
-    matrix, n_filled = enter_node(splitter.matrix, rows), int64(0)
     while n_drawn < deck.max_features or (n_drawn < deck.size and best.score < 0):
-        candidates, n_drawn = deal(deck, n_drawn, seed, start, stop)
+        candidates, n_drawn = deal(deck, n_drawn, node.seed, start, stop)
         if not candidates.size:
             continue
-        tile_at = _next_tile(splitter, best, rows.size, n_filled)
-        tile, n_filled = splitter.tiles + tile_at, n_filled + 1
+        # Small tiles all stay, so that the search of one need not wait to hear if the last has won.
+        tile_at, n_filled = n_filled, n_filled + rows.size * LANES
+        tile = splitter.small_tiles + tile_at if n_filled <= SMALL_TILES else spare
         in_tile, span = fill_tile(matrix, rows, candidates, tile)
         if note_constants(deck, candidates, span, start, stop):
-            span = reorder_levels(splitter.orders, candidates, tile, in_tile.size, span)
-            own, factor = summary_in_tile(matrix, splitter.criterion, in_tile, summary)
-            trend = trend_in(
-                splitter.monotonic, node.number, candidates.features, in_tile.target[0], own.scale
-            )
-            limits = Limits(splitter.min_rows, splitter.min_weight, trend)
-            search = Search(splitter.criterion, in_tile, own, limits, candidates.size)
-            cuts = find_cuts(splitter.cutter, search, candidates, tile, span, seed, node.depth)
-            cuts = Cuts(
-                where(cuts.score > 0, cuts.score * float32(factor), cuts.score), cuts.rank, cuts.missing_left
-            )
+            cuts = _search_tile(splitter, node, summary, candidates, tile, in_tile, span)
             best = _better(best, cuts, candidates, span, tile_at, salt)
+            if n_filled > SMALL_TILES and best.lane_at >= tile_at:
+                copy_lane(tile + (best.lane_at - tile_at), in_tile.size, splitter.best_ranks)
     put_back(deck, n_drawn)
+    if best.score >= 0:
+        if (best.lane_at & -LANES) + rows.size * LANES <= SMALL_TILES:
+            copy_lane(splitter.small_tiles + best.lane_at, rows.size, splitter.best_ranks)
+        complete_lane(matrix, rows, best.feature, spare, splitter.best_ranks)
     return best
 
 
 @step
-def _gap_around(tile: Pointer, size: int, k: int, split: Split) -> tuple[int, int]:
+def _gap_around(ranks: Pointer, size: int, split: Split) -> tuple[int, int]:
     # Distances from the cut wrap around, so the largest is just left of it and the least just right.
     least, greatest = spread(RANK(MISSING)), spread(RANK(0))
-    for i in range(size):
-        distance = load(tile, i * LANES) - (split.rank + 1)
+    store(ranks, size, spread(ranks[0]))
+    for first in range(0, size, LANES):
+        distance = load(ranks, first) - (split.rank + 1)
         least, greatest = minimum(least, distance), maximum(greatest, distance)
     past_cut = split.rank + split.missing_left + 1
-    return (lane(greatest, k) + past_cut) & MISSING, lane(least, k) + past_cut
+    return (largest(greatest) + past_cut) & MISSING, MISSING - largest(MISSING - least) + past_cut
 
 
 @step
-def partition(rows: Rows, tiles: Pointer, lane_at: int, split: Split, target: Rows) -> tuple[int, int, int]:
+def partition(rows: Rows, ranks: Pointer, split: Split, target: Rows) -> tuple[int, int, int]:
     """Move left rows to the front of `target` and right rows to its back, without a branch.
 
     Both sides stay in ascending or descending order, so reads of the matrix keep one direction.
     Returns the left size and the ranks on either side of the cut, plus one where missing goes left.
     """
-    ranks, cut, front = tiles + lane_at, uint16(split.rank + split.missing_left), 0
+    cut, front = uint16(split.rank + split.missing_left), 0
     for i in range(rows.size):
-        goes_left = RANK(ranks[i * LANES] + split.missing_left) <= cut
+        goes_left = RANK(ranks[i] + split.missing_left) <= cut
         to = front + pick(goes_left, 0, rows.size - 1 - i)
         copy_record(rows.row, i, target.row, to)
         front += goes_left
-    k = lane_at & (LANES - 1)
-    below, above = _gap_around(tiles + (lane_at - k), rows.size, k, split)
+    below, above = _gap_around(ranks, rows.size, split)
     return front, below, above

@@ -165,10 +165,16 @@ def summary_in_tile(matrix: Any, criterion: Any, rows: Rows, summary: Summary) -
     return summary, 1.0
 
 
+@step
+def copy_lane(first: Pointer, size: int, ranks: Pointer) -> None:
+    """Copy a lane of a tile, given its first element."""
+    for i in range(size):
+        ranks[i] = first[i * LANES]
+
+
 @variant
-def whole_lane(matrix: Any, rows: Rows, feature: int, tiles: Pointer, lane_at: int) -> int:
-    """Return where in `tiles` a lane holds a feature's rank for each row of the node."""
-    return lane_at
+def complete_lane(matrix: Any, rows: Rows, feature: int, tile: Pointer, ranks: Pointer) -> None:
+    """Turn a lane's `ranks` into one for each row of the node, where a tile has fewer rows."""
 
 
 @step

@@ -18,6 +18,7 @@ from fastforest.engine.growth.histogram import BLOCK_ROWS, STRIP, Histogram
 from fastforest.engine.growth.pruning import Pruning
 from fastforest.engine.growth.settings import Features, Settings
 from fastforest.engine.growth.sparse import SparseRanks, new_sparse
+from fastforest.engine.growth.splitter import SMALL_TILES
 from fastforest.engine.growth.tile import PREFETCH_ROWS, Dense
 from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import as_input, scratch
@@ -130,7 +131,8 @@ def new_workspace(
         matrix = _as_matrix(ranks, copies_rows, n_workers)
     criterion, leaf_kind, n_channels = new_criterion(settings.criterion, target, n_workers, max_rows)
     half = max_rows + PREFETCH_ROWS + LANES  # vector loads and prefetches look past a node's end
-    bag = Bag(space(2 * half * RECORD_WORDS, ROW), space(half, np.float32), half)
+    records = space(2 * half * RECORD_WORDS, ROW)
+    bag = Bag(records, records.view(RANK), space(half, np.float32), half)
     n_nodes, queue, pruning = rules.max_nodes, None, None
     if settings.max_leaf_nodes is not None:
         queue = BestFirst(space(n_nodes * NODE_SIZE, np.int64), space(n_nodes, np.int64))
@@ -148,6 +150,6 @@ def new_workspace(
         deck=_new_deck(settings, matrix, ranks.shape[1], space),
         bag=bag,
         stack=space((rules.max_depth + 2) * NODE_SIZE, np.int64),
-        tiles=space(2 * half * LANES, RANK),
-        tile_size=half * LANES,
+        small_tiles=space(SMALL_TILES, RANK),
+        best_ranks=space(half, RANK),
     )
