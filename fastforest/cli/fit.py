@@ -3,6 +3,7 @@
 import argparse
 import inspect
 import json
+import re
 import sys
 import time
 from dataclasses import fields
@@ -82,6 +83,8 @@ def run(arguments: argparse.Namespace) -> Report:
     task, reason = (arguments.task, None) if arguments.task else _infer_task(labels)
     if reason and not arguments.json:
         print(f"Inferred the task {task}: the target holds {reason}. --task overrides this.", flush=True)
+    if "categorical_features" in arguments:
+        arguments.categorical_features = _names_or_positions(arguments.categorical_features, table)
     model = _new_model(arguments, task, labels)
     roles = {"sample_weight": arguments.weight} | ({"groups": arguments.groups} if arguments.groups else {})
     _fit_with_progress(
@@ -102,6 +105,12 @@ def _read_labels(table: Table, names: list[str]) -> np.ndarray:
         raise ValueError("The same --target is given twice.")
     target = from_table(pa.concat_tables(source.read(names)), "The target")
     return target.values if target.missing is None else target.values[~target.missing]
+
+
+def _names_or_positions(words: list[str], table: Table) -> list[str | int]:
+    """Take a whole number for a position among the features, unless a column has that name."""
+    names = set(open_source(table).names)
+    return [int(word) if word not in names and re.fullmatch(r"-?\d+", word) else word for word in words]
 
 
 def _infer_task(labels: np.ndarray) -> tuple[str, str]:

@@ -45,6 +45,7 @@ _CLOCK_SHAPES = {
 _UNIT = r"([ \x{a0}\x{202f}]?[\p{Sc}%][ \x{a0}]?)?"
 _DIGITS = r"(\d+([.,]\d+)*([eE][-+]\d+)?|\d{1,3}([ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\.\d+)"
 _NUMBER_LIKE = rf"^[+(\p{{Pd}}\x{{2212}}]?{_UNIT}-?{_DIGITS}{_UNIT}[-)]?$"
+_MOST_STRAY_WORDS = 10
 DATE_LIKE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:.*)?$"
 
 
@@ -72,6 +73,8 @@ def parse(cells: pa.ChunkedArray, reading: str, options: "Table") -> pa.ChunkedA
     if options.thousands and "time" not in reading:
         for mark in _SPACES if options.thousands in _SPACES else options.thousands:
             cells = pc.replace_substring(cells, mark, "")
+    if reading == "zoned time":
+        cells = pc.replace_substring(cells, " UTC", "Z")
     if reading in _GROUP_MARKS:
         cells = _ungrouped(cells, _GROUP_MARKS[reading], DECIMAL_MARKS[reading])
     if DECIMAL_MARKS.get(reading) == ",":
@@ -130,9 +133,13 @@ def _formats(cell: str) -> list[str]:
     return [clock.strip() for shape, clock in _CLOCK_SHAPES.items() if re.fullmatch(shape, f" {cell}")]
 
 
-def check_text(name: str, distinct: pa.Array, kind_at_fit: str | None) -> None:
-    """Refuse to make a category of each value in a column of numbers or dates with a few faults."""
-    if kind_at_fit == "timestamp" or _mostly(distinct, DATE_LIKE):
+def check_text(name: str, tally: pa.Table, kind_at_fit: str | None) -> None:
+    """Refuse to make a category of each value in a column of numbers or dates with a few faults.
+
+    `tally` has the column's "values", perhaps repeated, and their "counts".
+    """
+    distinct = pc.unique(tally["values"])
+    if kind_at_fit == "timestamp" or _mostly(distinct, tally, DATE_LIKE):
         strays = distinct.filter(pc.invert(pc.match_substring_regex(distinct, DATE_LIKE)))
         fault = (
             f"{strays[0].as_py()!r} cannot be read as one" if len(strays) else "no one format reads them all"
@@ -141,7 +148,7 @@ def check_text(name: str, distinct: pa.Array, kind_at_fit: str | None) -> None:
             f"Column {name!r} holds dates, but {fault}. "
             f"Correct it, or set missing=, date_format= or text=[{name!r}] in Table(...)."
         )
-    if kind_at_fit == "number" or _mostly(distinct, _NUMBER_LIKE):
+    if kind_at_fit == "number" or _mostly(distinct, tally, _NUMBER_LIKE):
         words = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NUMBER_LIKE)))
         strays = words or distinct.filter(
             pc.invert(pc.match_substring_regex(distinct, r"^-?\d+(\.\d+)?([eE][-+]\d+)?$"))
@@ -152,7 +159,13 @@ def check_text(name: str, distinct: pa.Array, kind_at_fit: str | None) -> None:
         )
 
 
-def _mostly(distinct: pa.Array, pattern: str) -> bool:
+def _mostly(distinct: pa.Array, tally: pa.Table, pattern: str) -> bool:
+    """Tell whether the cells unlike a pattern are strays: few among the values, or among the rows."""
     n_matching = pc.match_substring_regex(distinct, pattern).true_count
     n_others = len(distinct) - n_matching
-    return n_matching > 4 * n_others or (n_others == 1 and n_matching > 1)
+    if n_matching > 4 * n_others or n_others < min(n_matching, 3):
+        return True
+    if n_matching < 2 or n_others > _MOST_STRAY_WORDS:
+        return False
+    matching = tally["counts"].filter(pc.match_substring_regex(tally["values"], pattern))
+    return 5 * pc.sum(matching).as_py() > 4 * pc.sum(tally["counts"]).as_py()

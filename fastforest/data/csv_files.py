@@ -197,13 +197,14 @@ class CsvSource(FileSource):
         return rival in readings and not is_whole and DECIMAL_MARKS[first] not in self.decimal_marks
 
     def _check_text(self, names: list[str]) -> None:
-        found: dict[str, list[pa.Array]] = {name: [] for name in names}
+        found: dict[str, list[pa.Table]] = {name: [] for name in names}
         for table in self.cells.read(names) if names else ():
-            for distinct, column in zip(found.values(), table.columns, strict=True):
-                if sum(map(len, distinct)) < 100_000:
-                    distinct.append(pc.unique(self._cleaned(pc.unique(column))).drop_null())
-        for name, distinct in found.items():
-            check_text(name, pc.unique(pa.chunked_array(distinct)), self.kinds.get(name))
+            for tallies, column in zip(found.values(), table.columns, strict=True):
+                if sum(map(len, tallies)) < 100_000:
+                    values, counts = pc.value_counts(column).flatten()
+                    tallies.append(pa.table({"values": self._cleaned(values), "counts": counts}).drop_null())
+        for name, tallies in found.items():
+            check_text(name, pa.concat_tables(tallies), self.kinds.get(name))
 
 
 def _doubt_error(name: str, example: str, readings: list[str]) -> ValueError:

@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
 import chardet
@@ -21,6 +21,7 @@ SAMPLE_BYTES = 4 * 2**20
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(DATE_LIKE)
+_COMMENT = re.compile(r"#+\s")
 _FRACTION = re.compile(r"-?\d+([.,])\d+")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -59,7 +60,12 @@ def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
     if not rows:
         raise ValueError(f"{path} has no rows.")
     width = Counter(len(cells) for cells, _ in reversed(rows)).most_common(1)[0][0]
-    start = 0 if table.skip_rows is not None else _first_table_row([cells for cells, _ in rows], width)
+    if width == 1 and not table.delimiter:
+        _check_spaces(lines, path)
+    start = 0
+    if table.skip_rows is None:
+        start = _first_table_row([cells for cells, _ in rows], width)
+        start += _count_comments([cells for cells, _ in rows[start:]], path)
     (first, end), below = rows[start], [cells for cells, _ in rows[start + 1 :] if len(cells) == width]
     header = _is_header(first, below, path) if table.header is None else table.header
     marks = _decimal_marks([first, *below]) or {"," if delimiter == ";" else "."}
@@ -113,6 +119,37 @@ def _encoding(sample: bytes, path: str) -> str:
 def _delimiter(lines: list[str]) -> str:
     dialect = clevercsv.Sniffer().sniff("".join(lines[:50])[:65_536], delimiters=[",", ";", "\t", "|"])
     return (dialect and dialect.delimiter) or ","
+
+
+def _check_spaces(lines: list[str], path: str) -> None:
+    """Refuse to read as one column what spaces divide into several."""
+    rows = csv.reader(filter(None, map(str.strip, lines)), delimiter=" ", skipinitialspace=True)
+    first, *below = map(len, rows)
+    width = max(below, key=below.count, default=1)
+    if min(first, width) > 1 and 5 * below.count(width) > 4 * len(below):
+        raise ValueError(
+            f"The cells of {path} seem to be separated by spaces. Set Table(..., delimiter=' ') if by one "
+            "space each, or Table(..., delimiter=',') to read a single column. Padded columns cannot be read."
+        )
+
+
+def _count_comments(rows: list[list[str]], path: str) -> int:
+    """Count the lines like "# ..." above a header. Such a line may be the header, as NumPy writes it."""
+    n_marked = next((index for index, cells in enumerate(rows) if not _COMMENT.match(cells[0])), 0)
+    if not n_marked:
+        return 0
+    columns = zip_longest(*rows[n_marked:], fillvalue="")
+    tops = [cells[0] for cells in columns if any(map(_is_value, cells))]
+    if not tops:
+        raise ValueError(
+            f"The first row of {path} could be a comment or part of the table: {quoted(rows[0])}. "
+            "Set Table(..., skip_rows=) to the number of lines above the table, which may be 0."
+        )
+    return 0 if any(_is_value(top) or top in ("", *MISSING_MARKERS) for top in tops) else n_marked
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _DATE.match(cell))
 
 
 def _first_table_row(rows: list[list[str]], width: int) -> int:

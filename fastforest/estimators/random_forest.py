@@ -20,6 +20,20 @@ from fastforest.estimators.signatures import (
     with_parameters,
 )
 
+_TREE_PARAMETERS = (
+    "criterion",
+    "max_depth",
+    "min_samples_split",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "max_features",
+    "max_leaf_nodes",
+    "min_impurity_decrease",
+    "random_state",
+    "ccp_alpha",
+    "monotonic_cst",
+)
+
 
 class Ensemble(BaseForest):
     """A forest as a sequence of trees, each with its rows."""
@@ -34,6 +48,11 @@ class Ensemble(BaseForest):
         # The forest applies class weights when it draws rows, and gives each tree a seed of its own.
         shared = (tree.get_params().keys() & self.get_params().keys()) - {"class_weight", "random_state"}
         return tree.set_params(**{name: getattr(self, name) for name in shared})
+
+    @property
+    def estimator_params(self) -> tuple[str, ...]:
+        """The names of the parameters that scikit-learn's forests hand to their trees."""
+        return tuple(name for name in _TREE_PARAMETERS if name in self._get_param_names())
 
     @property
     def estimator_(self) -> BaseDecisionTree:

@@ -28,6 +28,7 @@ class ForestRegressor(RegressorMixin, BaseForest):
     """A forest whose leaves hold numbers."""
 
     criterion: str
+    class_weight = None  # no parameter, but scikit-learn's regressors have the attribute
 
     def _encode_target(self, dataset: Dataset) -> tuple[Target, np.ndarray | None, dict[str, Any]]:
         values = as_numbers(as_columns(dataset.y))

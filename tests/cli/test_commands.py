@@ -186,3 +186,10 @@ def test_class_weights_of_many_outputs(run):
     Path("two.csv").write_text("x,a,b\n" + "1,0,5\n2,1,6\n" * 10)
     run('fit two.csv --target a --target b -o m --class-weight [{"0":2,"1":1},{"5":1,"6":3}]')
     assert load("m").class_weight == [{0: 2, 1: 1}, {5: 1, 6: 3}]
+
+
+def test_categorical_features_are_names_or_else_positions(run):
+    Path("codes.csv").write_text("a,b,0,d,y\n" + "1,2,3,4,0\n5,6,7,8,1\n" * 5)
+    status, _, errors = run("fit codes.csv --target y -o m --categorical-features 1,0,d")
+    assert not status, errors
+    assert (load("m").schema_.n_levels > 0).tolist() == [False, True, True, True]

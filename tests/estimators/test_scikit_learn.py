@@ -128,3 +128,11 @@ def test_weights_and_groups_are_routed_on_request(wants_groups):
     rows = folds["indices"]["train"][0]
     direct = forest().fit(X.iloc[rows], LABELS[rows], weights[rows], GROUPS[rows] if wants_groups else None)
     assert_array_equal(folds["estimator"][0].predict_proba(X), direct.predict_proba(X))
+
+
+@pytest.mark.parametrize("task", ["Classifier", "Regressor"])
+@pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
+def test_attributes_that_are_no_parameters(family, task):
+    ours, theirs = (getattr(module, family + task)() for module in (fastforest, sklearn.ensemble))
+    assert (ours.estimator_params, ours.class_weight) == (theirs.estimator_params, theirs.class_weight)
+    assert ("class_weight" in ours.get_params()) == (task == "Classifier")
