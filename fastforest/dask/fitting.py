@@ -9,12 +9,13 @@ All that the workers hold comes from tasks, so Dask can compute it again if one 
 """
 
 import operator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from distributed import Client, Future, get_client
+from distributed import Client, Future, get_client, get_worker, worker_client
 from sklearn.base import clone
 
 from fastforest.dask.inputs import SpreadColumns, spread
@@ -74,9 +75,22 @@ def fit(
             f"Dask can fit random forests, extra trees and decision trees, not a {type(estimator).__name__}."
         )
     estimator._check_parameters()
-    client = client or get_client()
-    client.wait_for_workers(1)
-    source, vectors = spread(data, {"y": y, "sample_weight": sample_weight, "groups": groups}, client)
+    with _without_a_worker_thread():
+        vectors = {"y": y, "sample_weight": sample_weight, "groups": groups}
+        return _fit(estimator, data, vectors, client or get_client())
+
+
+def _without_a_worker_thread() -> AbstractContextManager[Any]:
+    """Inside a task, give its thread back to the worker, or the fit would wait for ever for that thread."""
+    try:
+        get_worker()
+    except ValueError:
+        return nullcontext()
+    return worker_client()
+
+
+def _fit(estimator: Estimator, data: Any, vectors: dict[str, Any], client: Client) -> Estimator:
+    source, vectors = spread(data, vectors, client)
     names, named, categorical = choose_features(source, vectors, estimator.categorical_features)
     blank = clone(estimator).set_params(categorical_features=None, random_state=None)
     rows = client.submit(_read_rows, blank, source.part([*named, names[0]], names[:1]), vectors, pure=False)

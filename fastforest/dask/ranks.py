@@ -37,8 +37,9 @@ def preferring(worker: str) -> dict[str, Any]:
 
 
 def _live_workers(client: Client) -> dict[str, Any]:
+    """Return the workers, waiting for one with a task, for an adaptive cluster starts none without."""
     while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
-        client.wait_for_workers(1)
+        client.submit(int, pure=False).result()
     return workers
 
 

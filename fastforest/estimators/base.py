@@ -15,7 +15,7 @@ from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.estimators.exports import ExportMixin
 from fastforest.estimators.fingerprint import fingerprint
 from fastforest.estimators.fitted import FittedTrees
-from fastforest.estimators.memory import Needs
+from fastforest.estimators.memory import Needs, require_memory
 from fastforest.estimators.out_of_bag import mean_out_of_bag
 from fastforest.estimators.out_of_core import AbsentRanks, grow_within_memory, rank_within
 from fastforest.estimators.parameters import (
@@ -186,6 +186,9 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
             if not self.oob_score:
                 return self
         dataset, sampling = training.dataset, self._sampling(training)
+        if self.oob_score:
+            n_bytes = 8 * dataset.n_rows * training.target.n_values
+            require_memory(n_bytes, "the out-of-bag estimates of all rows", "Set oob_score=False.")
         sampler = Sampler(**sampling)
         trees = (self._add_trees if continues else self._new_trees)(training, sampling, sampler)
         attributes = {

@@ -14,7 +14,7 @@ from fastforest.engine.votes import with_votes
 from fastforest.estimators.base import BaseForest, Training
 from fastforest.estimators.beside import score_by
 from fastforest.estimators.class_weights import rows_with_weight, weigh_classes
-from fastforest.estimators.fitted import join_rows
+from fastforest.estimators.fitted import join_rows, on_one_fit
 from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.targets import as_columns, check_probability_size, number_classes
 from fastforest.io.checks import check_array, require
@@ -124,6 +124,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         labels = [classes[shares.argmax(axis=1)] for classes, shares in pairs]
         return labels[0] if len(labels) == 1 else np.column_stack(labels)
 
+    @on_one_fit
     def predict(self, X: Any) -> np.ndarray:
         """Predict the most probable class.
 
@@ -141,6 +142,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         parts = (ranks[start : start + step] for ranks in blocks for start in range(0, len(ranks), step))
         return join_rows([self._labels(self._mean_of(ranks)) for ranks in parts])
 
+    @on_one_fit
     def predict_proba(self, X: Any) -> Any:
         """Predict each class's probability: its mean share in the row's leaves.
 
@@ -156,10 +158,12 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         """
         return _one_or_list(self._shares(self._mean_values(X)))
 
+    @on_one_fit
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on some rows. The arguments are as in `fit`, so they may name columns."""
         return score_by(accuracy_score, self._labels, self, X, y, sample_weight)
 
+    @on_one_fit
     def predict_log_proba(self, X: Any) -> Any:
         """Predict the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):

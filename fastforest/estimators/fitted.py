@@ -1,7 +1,8 @@
 """What every estimator shares: its fitted state, and the way from any input to the leaves."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,22 @@ from fastforest.io.checks import check_agreement
 from fastforest.io.model_file import SaveMixin
 
 _SIZED = np.ndarray, pa.Table
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def on_one_fit(method: Method) -> Method:
+    """Make a method see one model throughout, even if another thread refits the estimator meanwhile.
+
+    A fit replaces the estimator's whole dictionary, so a second object that shares it keeps the old one.
+    """
+
+    @functools.wraps(method)
+    def call(self: Any, *arguments: Any, **options: Any) -> Any:
+        model = object.__new__(type(self))
+        model.__dict__ = self.__dict__
+        return method(model, *arguments, **options)
+
+    return cast(Method, call)
 
 
 class FittedColumns(SaveMixin, BaseEstimator):
@@ -96,6 +113,7 @@ class FittedTrees(FittedColumns):
         self._check_fitted()
         return summary_text(model_facts(self))
 
+    @on_one_fit
     def predict_batches(
         self, X: Any, *, keep: Sequence[str] = (), probabilities: bool = False
     ) -> Iterator[pa.RecordBatch]:
@@ -119,6 +137,7 @@ class FittedTrees(FittedColumns):
         self._check_fitted()
         return prediction_batches(self, X, keep, probabilities)
 
+    @on_one_fit
     def apply(self, X: Any) -> np.ndarray:
         """Return the leaf that each row reaches in each tree.
 

@@ -16,7 +16,7 @@ from fastforest.data.ranking import rank_blocks
 from fastforest.engine.forest import Forest
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.engine.small_trees import sum_predictions
-from fastforest.estimators.fitted import FittedTrees, join_rows
+from fastforest.estimators.fitted import FittedTrees, join_rows, on_one_fit
 from fastforest.estimators.isolation_trees import (
     RawTrees,
     draw_bags,
@@ -210,6 +210,7 @@ class IsolationForest(OutlierMixin, FittedTrees):
         require(self.forest_.n_values == 1 and not len(self.forest_.entry_start), "the path lengths")
         require(isinstance(self.offset_, float), "offset_")
 
+    @on_one_fit
     def score_samples(self, X: Any) -> np.ndarray:
         """Score how normal each row is.
 
@@ -226,10 +227,12 @@ class IsolationForest(OutlierMixin, FittedTrees):
         blocks = self._rank(X)
         return self._scores(self.forest_, blocks)
 
+    @on_one_fit
     def decision_function(self, X: Any) -> np.ndarray:
         """Return `score_samples` minus ``offset_``, which is negative for an outlier."""
         return self.score_samples(X) - self.offset_
 
+    @on_one_fit
     def predict(self, X: Any) -> np.ndarray:
         """Return -1 for each outlier and 1 for every other row."""
         return np.where(self.decision_function(X) < 0, -1, 1)

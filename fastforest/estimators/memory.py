@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,12 @@ from fastforest.engine.criteria import Target
 SMALL_BYTES = 2**26
 """A need that is not worth asking the system about."""
 
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By controller, for versions 2 and 1: the file with the limit, and the counters of what cannot be dropped.
+_CGROUP_FILES = {
+    "": ("memory.max", ("anon", "shmem")),
+    "memory": ("memory.limit_in_bytes", ("total_rss", "total_shmem")),
+}
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT])(i?)B?", re.IGNORECASE)
 _THRIFTY_BYTES = 800 * 10**6
 _THRIFTY_PASSES = 10
@@ -25,10 +31,25 @@ _FEWER_ROWS = "Unless groups are drawn, lower max_samples, so that only the rows
 def free_bytes() -> int:
     """Return how much more memory this process can use, on its machine and in its container."""
     free = [psutil.virtual_memory().available + psutil.swap_memory().free]
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):  # no container, or "max"
-            free.append(int(Path(path).read_text()) - psutil.Process().memory_info().rss)
+    with contextlib.suppress(OSError):  # not Linux
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controller, path = line.split(":", 2)
+            if controller in _CGROUP_FILES:
+                free += _free_in_cgroups(controller, Path(path.lstrip("/")))
     return max(0, min(free))
+
+
+def _free_in_cgroups(controller: str, own: Path) -> Iterator[int]:
+    """Yield the room under each limit on a group or above it, which all of that group's processes share."""
+    limit_file, counters = _CGROUP_FILES[controller]
+    for group in own, *own.parents:
+        folder = _CGROUP_ROOT / controller / group
+        with contextlib.suppress(OSError, ValueError):  # no such group here, or "max"
+            limit, used = int((folder / limit_file).read_text()), psutil.Process().memory_info().rss
+            with contextlib.suppress(OSError):  # some sandboxes keep no counters
+                counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                used = sum(int(counts.get(name, 0)) for name in counters)
+            yield limit - used
 
 
 def release_buffers() -> None:
@@ -40,7 +61,7 @@ def parse_size(max_memory: Any) -> int | None:
     """Return `max_memory` in bytes."""
     if max_memory is None or isinstance(max_memory, Real):
         return None if max_memory is None else int(max_memory)  # type: ignore[call-overload]
-    if not (match := _SIZE.fullmatch(max_memory.strip())):
+    if not (match := _SIZE.fullmatch(max_memory.strip())) or not float(match[1]):
         raise ValueError(f"max_memory must be a number of bytes or a size such as '2GB', not {max_memory!r}.")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2].upper())))
 
@@ -61,6 +82,11 @@ def require_memory(n_bytes: float, purpose: str, advice: str, free: int | None =
             f"This fit needs about {format_size(n_bytes)} for {purpose}, but {format_size(free)} is free. "
             + advice
         )
+
+
+def scratch_bytes(max_rows: int, n_workers: int) -> int:
+    """Return the least space that threads take to grow trees of so many rows."""
+    return n_workers * max_rows * _SCRATCH_BYTES_PER_DRAW
 
 
 class Needs:
@@ -107,7 +133,7 @@ class Needs:
         """Refuse a fit whose rows and scratch space clearly exceed `free`, or this process's free memory."""
         n_workers = min(n_workers, self.n_trees)
         require_memory(
-            held_bytes + n_workers * self.max_rows * _SCRATCH_BYTES_PER_DRAW,
+            held_bytes + scratch_bytes(self.max_rows, n_workers),
             f"{self.shape[0]:,} rows by {self.shape[1]:,} features on {n_workers} thread(s)",
             f"{_FEWER_ROWS}; or use fewer threads (n_jobs), fewer columns or a lower max_memory.",
             free,

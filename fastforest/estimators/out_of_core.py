@@ -153,6 +153,8 @@ def rank_within(
     limit, n_bytes = memory.parse_size(max_memory), 2 * dataset.n_rows * dataset.schema.n_features
     is_small = n_bytes <= min(memory.SMALL_BYTES, limit or memory.SMALL_BYTES)
     if is_small or sparse.issparse(next(dataset.blocks())):
+        if memory.scratch_bytes(dataset.n_rows, n_workers) > memory.SMALL_BYTES:
+            needs_of().require(0, n_workers)
         return rank_training(dataset, dataset.sample_weight, n_workers)
     needs = needs_of()
     if limit is None:

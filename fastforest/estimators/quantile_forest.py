@@ -12,7 +12,7 @@ from fastforest.engine.growth import Sampler
 from fastforest.engine.quantiles import Runs, fill_runs, find_quantiles, new_runs
 from fastforest.estimators.base import Training
 from fastforest.estimators.fingerprint import check_training_rows, fingerprint
-from fastforest.estimators.fitted import join_rows
+from fastforest.estimators.fitted import join_rows, on_one_fit
 from fastforest.estimators.out_of_bag import bags, mean_out_of_bag
 from fastforest.estimators.parameters import FOREST_CONSTRAINTS, count_workers
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor, one_or_many
@@ -83,6 +83,7 @@ class RandomForestQuantileRegressor(RegressionForestParameters, ForestRegressor)
         """The memory that the trees, the bins and the leaves' targets take, in bytes."""
         return super().nbytes_ + sum(array.nbytes for runs in self._runs() for array in runs)
 
+    @on_one_fit
     def predict(self, X: Any, quantiles: Any = None, *, oob: bool = False) -> np.ndarray:
         """Predict quantiles of the target, or its mean.
 

@@ -11,6 +11,7 @@ from fastforest.data.dataset import Dataset
 from fastforest.engine.criteria import Target
 from fastforest.estimators.base import BaseForest, Training
 from fastforest.estimators.beside import score_by
+from fastforest.estimators.fitted import on_one_fit
 from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.targets import as_columns
 from fastforest.io.checks import require
@@ -49,10 +50,12 @@ class ForestRegressor(RegressorMixin, BaseForest):
         super()._check_loaded()
         require(self.forest_.n_values == self.n_outputs_, "n_outputs_")
 
+    @on_one_fit
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² on some rows. The arguments are as in `fit`, so they may name columns."""
         return score_by(r2_score, one_or_many, self, X, y, sample_weight)
 
+    @on_one_fit
     def predict(self, X: Any) -> np.ndarray:
         """Predict the mean of the trees' values.
 

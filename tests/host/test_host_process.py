@@ -11,10 +11,10 @@ import joblib
 import numpy as np
 import pytest
 
-from fastforest import RandomForestRegressor
+from fastforest import RandomForestClassifier, RandomForestRegressor
 from fastforest.engine.growth import builder
 from fastforest.engine.runtime.threads import map_in_threads
-from fastforest.estimators import parameters
+from fastforest.estimators import fitted, parameters
 from fastforest.estimators.parameters import count_workers
 
 X = np.random.default_rng(0).normal(size=(3000, 6))
@@ -93,6 +93,29 @@ def test_a_memory_error_keeps_the_earlier_model(monkeypatch):
     with pytest.raises(MemoryError):
         model.fit(X[:, :2], X[:, 1])
     assert np.array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize(
+    ("kind", "call"),
+    [
+        (RandomForestRegressor, lambda model: model.predict(X)),
+        (RandomForestRegressor, lambda model: model.apply(X)),
+        (RandomForestClassifier, lambda model: model.predict(X)),
+        (RandomForestClassifier, lambda model: model.predict_proba(X)),
+        (RandomForestClassifier, lambda model: next(model.predict_batches(X))["prediction"]),
+    ],
+)
+def test_a_refit_during_a_prediction_leaves_it_the_earlier_model(monkeypatch, kind, call):
+    model = kind(3).fit(X, 1 * (X[:, 0] > 0))
+    expected, earlier, rank_blocks = call(model), model.forest_, fitted.rank_blocks
+
+    def rank_and_refit(*arguments):
+        model.fit(X[:500] + 1, 5 + (X[:500, 1] > 0))
+        return rank_blocks(*arguments)
+
+    monkeypatch.setattr(fitted, "rank_blocks", rank_and_refit)
+    assert np.array_equal(call(model), expected)
+    assert model.forest_ is not earlier
 
 
 def test_work_goes_on_where_no_thread_can_be_started(monkeypatch):

@@ -105,6 +105,24 @@ def test_folder_names_are_a_column(client, tmp_path):
     assert computed["zone"].tolist() == sorted(zones)
 
 
+def test_tasks_that_hold_every_thread_can_fit(client, folder):
+    tasks = [
+        client.submit(fastforest.dask.fit, clone(CLASSIFIER), folder, "label", workers=worker, pure=False)
+        for worker in client.nthreads()
+    ]
+    expected = clone(CLASSIFIER).fit(folder, "label")
+    for task in tasks:
+        assert_same_model(task.result(timeout=600), expected)
+
+
+def test_an_adaptive_cluster_without_workers_is_woken():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with distributed.LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **options) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=10_000)
+        with distributed.Client(cluster, set_as_default=False) as client:
+            assert len(ranks.capacity_of(client, "1GB").threads) == 1
+
+
 def test_a_partition_that_comes_back_different_is_refused():
     frame = pd.DataFrame({"a": [1, 2, 3]})
     with pytest.raises(ValueError, match="computed again and differs"):

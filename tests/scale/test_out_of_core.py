@@ -95,7 +95,7 @@ def test_sizes_are_read(given, size):
     assert memory.parse_size(given) == size
 
 
-@pytest.mark.parametrize("given", ["much", "2", "-1GB", 0, 0.5, float("inf")])
+@pytest.mark.parametrize("given", ["much", "2", "-1GB", "0GB", 0, 0.5, float("inf")])
 def test_a_bad_max_memory_is_refused(given):
     with pytest.raises(ValueError, match="max_memory"):
         RandomForestRegressor(max_memory=given).fit(X, X[:, 0])
@@ -150,10 +150,38 @@ def test_a_forest_that_cannot_fit_is_refused_after_a_trial(monkeypatch):
     assert set(model.predict(X).round()) == {0, 1}
 
 
-def test_a_container_limit_counts(tmp_path, monkeypatch):
-    (tmp_path / "none").write_text("max\n")
-    (tmp_path / "low").write_text("1000\n")
-    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [tmp_path / "none", tmp_path / "absent"])
-    assert memory.free_bytes() > 0
-    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [tmp_path / "low"])
-    assert memory.free_bytes() == 0
+def test_threads_are_counted_where_ranks_are_small(monkeypatch):
+    with_free_memory(monkeypatch, 10**6)
+    monkeypatch.setattr(memory, "SMALL_BYTES", 100_000)
+    with pytest.raises(MemoryError, match=r"about 1\.3 MB.*8 thread.*n_jobs"):
+        RandomForestRegressor(n_jobs=8).fit(X, X[:, 0])
+
+
+def test_out_of_bag_estimates_that_cannot_fit_are_refused_before_trees_grow(monkeypatch):
+    with_free_memory(monkeypatch, 10**6)
+    monkeypatch.delattr(Recipe, "grow")
+    with pytest.raises(MemoryError, match=r"about 1\.6 MB.*oob_score=False"):
+        RandomForestClassifier(2, oob_score=True, n_jobs=1).fit(X, np.arange(4000) % 50)
+
+
+@pytest.mark.parametrize(
+    ("own", "folder", "limit", "stat"),
+    [
+        ("0::/job/step", "job", "memory.max", "anon 300\nfile 600\nshmem 100"),
+        ("0::/", "", "memory.max", "anon 400\nfile 600"),
+        ("5:cpu:/\n4:memory:/docker/a", "memory", "memory.limit_in_bytes", "total_cache 600\ntotal_rss 400"),
+    ],
+)
+def test_a_container_limit_counts_all_its_processes_and_no_cached_files(
+    tmp_path, monkeypatch, own, folder, limit, stat
+):
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    (tmp_path / "own").write_text(own)
+    (tmp_path / folder).mkdir(exist_ok=True)
+    (tmp_path / folder / limit).write_text("max\n")
+    assert memory.free_bytes() > 1000
+    (tmp_path / folder / limit).write_text("1000\n")
+    assert memory.free_bytes() == 0  # without counters, this process's own size is taken
+    (tmp_path / folder / "memory.stat").write_text(stat)
+    assert memory.free_bytes() == 600
