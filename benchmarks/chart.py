@@ -21,7 +21,9 @@ def draw(results: dict[str, Result], image: str) -> None:
             leads = [ratios(result, metric)[peer] for result in results.values()]
             bars = ax.barh(np.arange(len(leads)) + offset, leads, 0.4, label=label, color=colour)
             ax.bar_label(bars, fmt="%.1f", padding=2, fontsize=8)
-        ax.set(title=title, xscale="log", xlim=(1, 130), yticks=range(len(results)), yticklabels=list(results))
+        ax.set(
+            title=title, xscale="log", xlim=(1, 130), yticks=range(len(results)), yticklabels=list(results)
+        )
         ax.xaxis.set_major_formatter("{x:g}x")
         ax.spines[["top", "right"]].set_visible(False)
     panels[0].invert_yaxis()

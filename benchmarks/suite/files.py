@@ -18,12 +18,15 @@ FORMATS = {"parquet": (parquet.write_table, parquet.read_table), "csv": (csv.wri
 
 
 class InFolder(Timed):
+    folder = None  # asv also tears down a case that was skipped before it had one
+
     def new_path(self):
         self.folder = tempfile.TemporaryDirectory()
         return Path(self.folder.name, "file")
 
     def teardown(self, *_):
-        self.folder.cleanup()
+        if self.folder:
+            self.folder.cleanup()
 
 
 class ModelFile(InFolder):
