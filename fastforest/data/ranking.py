@@ -20,6 +20,7 @@ from fastforest.engine.runtime.standby import Ready, Standby
 
 _TASK_CELLS = 2**16
 _BLOCK_CELLS = 2**25
+_REUSED_CELLS = 2**23
 _CELLS_PER_ENTRY = 16  # sparse input this full is no larger as dense ranks, and faster
 
 
@@ -70,8 +71,13 @@ def _rank_sparse_training(
     return bins, features, dense
 
 
-def rank_blocks(blocks: Iterable[Any], bins: Bins, n_workers: int) -> Iterator[np.ndarray]:
-    """Yield the ranks of blocks, as dense row-major matrices of bounded size."""
+def rank_blocks(
+    blocks: Iterable[Any], bins: Bins, n_workers: int, reuses: bool = False
+) -> Iterator[np.ndarray]:
+    """Yield the ranks of blocks, as dense row-major matrices of bounded size.
+
+    With `reuses`, a matrix may be overwritten once the next is taken, which is quicker for sparse input.
+    """
     for block in _bounded(blocks):
         if isinstance(block, np.ndarray) and block.shape == (1, bins.n_features):
             yield _rank_row(bins, block)
@@ -80,7 +86,8 @@ def rank_blocks(blocks: Iterable[Any], bins: Bins, n_workers: int) -> Iterator[n
             _rank_into(ranks, 0, block, bins, n_workers)
             yield ranks
         else:
-            yield from dense_blocks(rank_sparse(block, bins, n_workers), _block_rows(block))
+            n_rows = max(1, _REUSED_CELLS // block.shape[1]) if reuses else _block_rows(block)
+            yield from dense_blocks(rank_sparse(block, bins, n_workers), n_rows, reuses)
 
 
 def _block_rows(matrix: Any) -> int:

@@ -57,11 +57,19 @@ def _rank_entries(values: np.ndarray, features: np.ndarray, bins: Bins, n_worker
     return ranks
 
 
-def dense_blocks(ranks: SparseRanks, n_rows: int) -> Iterator[np.ndarray]:
-    """Yield sparse ranks as dense blocks of up to `n_rows` rows."""
-    entries = ranks.entries
+def dense_blocks(ranks: SparseRanks, n_rows: int, reuses: bool = False) -> Iterator[np.ndarray]:
+    """Yield sparse ranks as dense blocks of up to `n_rows` rows.
+
+    With `reuses`, a block is valid only until the next is taken, and costs only as much as its entries.
+    """
+    entries, space = ranks.entries, None
     for start in range(0, ranks.shape[0], n_rows):
         row_start = entries.indptr[start : start + n_rows + 1]
-        block, held = np.tile(ranks.zero_rank, (len(row_start) - 1, 1)), slice(row_start[0], row_start[-1])
-        block[np.arange(len(block)).repeat(np.diff(row_start)), entries.indices[held]] = entries.data[held]
+        if space is None or not reuses:
+            space = np.tile(ranks.zero_rank, (len(row_start) - 1, 1))
+        block, held = space[: len(row_start) - 1], slice(row_start[0], row_start[-1])
+        rows, features = np.arange(len(block)).repeat(np.diff(row_start)), entries.indices[held]
+        block[rows, features] = entries.data[held]
         yield block
+        if reuses:
+            block[rows, features] = ranks.zero_rank[features]

@@ -95,18 +95,18 @@ class FittedTrees(FittedColumns):
         is_one_row = isinstance(rows, _SIZED) and rows.shape[:1] == (1,)
         return 1 if is_one_row else count_workers(self.n_jobs)
 
-    def _rank(self, X: Any) -> Iterator[np.ndarray]:
+    def _rank(self, X: Any, reuses: bool = False) -> Iterator[np.ndarray]:
         """Return the ranks of any input, in blocks of rows."""
         self._check_fitted()
         blocks = self.schema_.encode(X, type(self).__name__)
-        return rank_blocks(blocks, self.bins_, self._workers_for(X))
+        return rank_blocks(blocks, self.bins_, self._workers_for(X), reuses)
 
     def _mean_of(self, ranks: np.ndarray) -> np.ndarray:
         """Return the mean of the trees' leaf values: shape (n_rows, forest_.n_values)."""
         return mean_leaf_values(self.forest_, ranks, self._workers_for(ranks))
 
     def _mean_values(self, X: Any) -> np.ndarray:
-        return join_rows([self._mean_of(ranks) for ranks in self._rank(X)])
+        return join_rows([self._mean_of(ranks) for ranks in self._rank(X, reuses=True)])
 
     def summary(self) -> str:
         """Describe the model in a few lines: its data, trees, score and most important columns."""

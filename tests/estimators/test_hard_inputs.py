@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 from fastforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 
@@ -146,3 +147,12 @@ def test_a_random_split_on_missingness_sends_all_values_one_way():
 def test_the_first_split_is_exact_among_thousands_of_values():
     x = np.arange(5000.0)
     np.testing.assert_array_equal(exact(x, x > 4321, max_depth=1).predict([[4321], [4322]]), [0, 1])
+
+
+def test_very_sparse_rows_predict_as_their_dense_form_does(monkeypatch):
+    monkeypatch.setattr("fastforest.data.ranking._REUSED_CELLS", 7 * 60)
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 60)) * (rng.random((200, 60)) < 0.03)
+    model = exact(X, X.sum(axis=1) > 0, RandomForestClassifier)
+    np.testing.assert_array_equal(model.predict_proba(sparse.csr_array(X)), model.predict_proba(X))
+    np.testing.assert_array_equal(model.predict(sparse.csr_array(X)), model.predict(X))
