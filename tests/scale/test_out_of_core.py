@@ -120,7 +120,7 @@ def with_free_memory(monkeypatch, n_bytes):
 def test_ranks_that_cannot_fit_are_refused_before_they_are_made(monkeypatch):
     with_free_memory(monkeypatch, 100_000)
     monkeypatch.delattr(out_of_core, "rank_training")
-    with pytest.raises(MemoryError, match=r"about 240\.0 kB.*100\.0 kB is free.*max_samples"):
+    with pytest.raises(MemoryError, match=r"about 176\.0 kB.*100\.0 kB is free.*max_samples"):
         RandomForestRegressor(n_jobs=1).fit(X, X[:, 0])
 
 
@@ -151,9 +151,9 @@ def test_a_forest_that_cannot_fit_is_refused_after_a_trial(monkeypatch):
 
 
 def test_threads_are_counted_where_ranks_are_small(monkeypatch):
-    with_free_memory(monkeypatch, 10**6)
+    with_free_memory(monkeypatch, 500_000)
     monkeypatch.setattr(memory, "SMALL_BYTES", 100_000)
-    with pytest.raises(MemoryError, match=r"about 1\.3 MB.*8 thread.*n_jobs"):
+    with pytest.raises(MemoryError, match=r"about 768\.0 kB.*8 thread.*n_jobs"):
         RandomForestRegressor(n_jobs=8).fit(X, X[:, 0])
 
 
