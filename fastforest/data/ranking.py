@@ -15,8 +15,9 @@ from fastforest.engine import ranking
 from fastforest.engine.dtypes import RANK
 from fastforest.engine.growth import Features, SparseRanks
 from fastforest.engine.growth.workspace import new_ranks
-from fastforest.engine.runtime.pointers import as_input
+from fastforest.engine.runtime.pointers import as_input, scratch
 from fastforest.engine.runtime.standby import Ready, Standby
+from fastforest.engine.runtime.tasks import divide_rows
 
 _TASK_CELLS = 2**16
 _BLOCK_CELLS = 2**25
@@ -126,17 +127,18 @@ def _rank_into(ranks: np.ndarray, start: int, block: np.ndarray, bins: Bins, n_w
     # Many edges are worth keeping in the cache for as many rows.
     most_rows = max(64, max(_TASK_CELLS, len(bins.edges)) // n_features)
     n_workers = min(n_workers, 1 + block.size // _TASK_CELLS)
-    rows_per_task = -(-n_rows // (n_workers * -(-n_rows // (most_rows * n_workers))))
-    n_tasks = -(-n_rows // rows_per_task)
-    job = _new_job(block, _strided(ranks, start), bins, rows_per_task, n_workers)
-    ranking.find_ranks(job, n_tasks, n_workers)
+    tasks = divide_rows(0, n_rows, most_rows, n_workers)
+    job = _new_job(block, _strided(ranks, start), bins, tasks.step, n_workers)
+    ranking.find_ranks(job, len(tasks), n_workers)
 
 
 def _new_job(
     block: np.ndarray, ranks: ranking.Strided, bins: Bins, rows_per_task: int, n_workers: int
 ) -> ranking.RankJob:
-    shape = n_workers, ranking.BLOCK_ROWS + 1024  # the gap keeps workers off each other's pages
-    space = np.empty(shape), np.empty(shape, np.int32)
+    space = (
+        scratch(n_workers, ranking.BLOCK_ROWS, np.float64),
+        scratch(n_workers, ranking.BLOCK_ROWS, np.int32),
+    )
     return ranking.RankJob(
         _strided(block), ranks, len(block), bins.n_features, rows_per_task, bins.guided, *space
     )

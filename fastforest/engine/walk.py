@@ -16,6 +16,7 @@ from fastforest.engine.lockstep import WALKERS, Walkers, advance, new_walkers, s
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, rows_of
 from fastforest.engine.runtime.standby import Ready, Standby
+from fastforest.engine.runtime.tasks import divide_rows
 from fastforest.engine.runtime.threads import Kernel
 
 _TOP_STEPS = 12
@@ -208,9 +209,7 @@ def _run(forest: Forest, ranks: np.ndarray, n_workers: int, outputs: _Outputs) -
     task_rows = max(WALKERS, _ROW_CELLS_PER_NODE * len(forest.child) // (n_trees * n_features))
     launch_rows = max(WALKERS, _WALKS_PER_LAUNCH // n_trees) * n_workers
     for first in range(0, n_rows, launch_rows):
-        count = min(launch_rows, n_rows - first)
-        n_tasks = n_workers * -(-count // (task_rows * n_workers))
-        rows = range(first, first + count, -(-count // n_tasks))
+        rows = divide_rows(first, min(first + launch_rows, n_rows), task_rows, n_workers)
         _walk(_new_job(forest, ranks, rows, n_workers, outputs), len(rows), n_workers)
 
 
