@@ -1,7 +1,9 @@
 """Random forests in Python and Numba, with the API of scikit-learn."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from fastforest.data.table import Table
-from fastforest.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.estimators.imputer import ForestImputer
 from fastforest.estimators.isolation import IsolationForest
 from fastforest.estimators.quantile_forest import RandomForestQuantileRegressor
@@ -11,9 +13,20 @@ from fastforest.estimators.random_forest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.estimators.search import OOBSearch
-from fastforest.estimators.unsupervised import UnsupervisedForest
 from fastforest.io.model_file import load
+
+if TYPE_CHECKING:
+    from fastforest.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from fastforest.estimators.search import OOBSearch
+    from fastforest.estimators.unsupervised import UnsupervisedForest
+
+# These need parts of scikit-learn that are slow to import.
+_IMPORTED_AT_FIRST_USE = {
+    "DecisionTreeClassifier": "decision_tree",
+    "DecisionTreeRegressor": "decision_tree",
+    "OOBSearch": "search",
+    "UnsupervisedForest": "unsupervised",
+}
 
 __all__ = [
     "DecisionTreeClassifier",
@@ -30,3 +43,13 @@ __all__ = [
     "UnsupervisedForest",
     "load",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _IMPORTED_AT_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"fastforest.estimators.{_IMPORTED_AT_FIRST_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_IMPORTED_AT_FIRST_USE]

@@ -1,4 +1,7 @@
-"""The methods that show a model's trees to other libraries."""
+"""The methods that show a model's trees to other libraries.
+
+Each imports what it needs, since scikit-learn's trees would add a fifth of a second to every program's start.
+"""
 
 import os
 from copy import deepcopy
@@ -6,11 +9,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from sklearn import ensemble, tree
 
 from fastforest.engine.forest import Forest
 from fastforest.estimators.parameters import count_features, count_workers
-from fastforest.io import sklearn_export, sklearn_trees
 from fastforest.io.atomic import replacing
 from fastforest.io.nodes import TreeView
 
@@ -31,6 +32,8 @@ class ExportMixin:
     @property
     def estimators_(self: Any) -> list[Any]:
         """The trees, as subclasses of scikit-learn's that take the same input as the forest."""
+        from fastforest.io import sklearn_trees
+
         trees = trees_of(self)
         if trees.forest not in _members:
             attributes = {"max_features_": count_features(self.max_features, trees.schema.n_features)}
@@ -52,6 +55,8 @@ class ExportMixin:
         n_nodes_ptr : ndarray of shape (n_estimators + 1,)
             Where each tree's columns begin.
         """
+        from fastforest.io import sklearn_trees
+
         leaves = self.apply(X).reshape(-1, self.forest_.n_trees)
         indicator = sklearn_trees.path_indicator(self.forest_, leaves, count_workers(self.n_jobs))
         return indicator, self.forest_.node_start.copy()
@@ -70,6 +75,8 @@ class ExportMixin:
         ValueError
             If float32 would merge values of a column that the model separates.
         """
+        from fastforest.io import sklearn_export
+
         trees = trees_of(self)
         kind = self._sklearn_classes()[bool(trees.n_classes)]
         names = ("classes_", "n_classes_", *(["feature_names_in_"] if trees.schema.is_plain else []))
@@ -78,12 +85,16 @@ class ExportMixin:
         return sklearn_export.export(kind, trees, self.float32_clashes_, parameters, attributes)
 
     def _sklearn_classes(self: Any) -> tuple[type, type]:
+        from sklearn import ensemble
+
         if self._cuts_at_random:
             return ensemble.ExtraTreesRegressor, ensemble.ExtraTreesClassifier
         return ensemble.RandomForestRegressor, ensemble.RandomForestClassifier
 
-    def to_sklearn_encoder(self) -> sklearn_export.ExportEncoder:
+    def to_sklearn_encoder(self) -> Any:
         """Return the fitted transformer that turns this model's input into that of `to_sklearn`."""
+        from fastforest.io import sklearn_export
+
         return sklearn_export.ExportEncoder(trees_of(self))
 
     def to_onnx(self: Any, path: str | os.PathLike[str] | None = None, *, dtype: Any = np.float32) -> Any:
@@ -134,7 +145,11 @@ class TreeExportMixin(ExportMixin):
         return super().decision_path(X)[0]
 
     def _sklearn_classes(self) -> tuple[type, type]:
+        from sklearn import tree
+
         return tree.DecisionTreeRegressor, tree.DecisionTreeClassifier
 
     def _compute_partial_dependence_recursion(self, grid: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        from fastforest.io import sklearn_trees
+
         return sklearn_trees.dependence_by_recursion(trees_of(self), grid, columns)

@@ -7,11 +7,6 @@ import numpy as np
 
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.classification import CLASSIFICATION_CONSTRAINTS, ForestClassifier
-from fastforest.estimators.decision_tree import (
-    BaseDecisionTree,
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-)
 from fastforest.estimators.parameters import FOREST_CONSTRAINTS
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor
 from fastforest.estimators.signatures import (
@@ -39,12 +34,14 @@ class Ensemble(BaseForest):
     """A forest as a sequence of trees, each with its rows."""
 
     estimators_: Any
-    _tree_class: ClassVar[type[BaseDecisionTree]]
 
     @property
-    def estimator(self) -> BaseDecisionTree:
+    def estimator(self) -> BaseForest:
         """An unfitted tree with the parameters of the forest's trees."""
-        tree = self._tree_class(splitter="random" if self._cuts_at_random else "best")
+        from fastforest.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+        kind = DecisionTreeClassifier if isinstance(self, ForestClassifier) else DecisionTreeRegressor
+        tree = kind(splitter="random" if self._cuts_at_random else "best")
         # The forest applies class weights when it draws rows, and gives each tree a seed of its own.
         shared = (tree.get_params().keys() & self.get_params().keys()) - {"class_weight", "random_state"}
         return tree.set_params(**{name: getattr(self, name) for name in shared})
@@ -55,7 +52,7 @@ class Ensemble(BaseForest):
         return tuple(name for name in _TREE_PARAMETERS if name in self._get_param_names())
 
     @property
-    def estimator_(self) -> BaseDecisionTree:
+    def estimator_(self) -> BaseForest:
         """The same as `estimator`, once the forest is fitted."""
         self._check_fitted()
         return self.estimator
@@ -101,7 +98,6 @@ class RandomForestClassifier(ClassForestParameters, Ensemble, ForestClassifier):
     """
 
     _parameter_constraints: ClassVar = FOREST_CONSTRAINTS | CLASSIFICATION_CONSTRAINTS
-    _tree_class = DecisionTreeClassifier
 
 
 @with_parameters
@@ -122,7 +118,6 @@ class RandomForestRegressor(RegressionForestParameters, Ensemble, ForestRegresso
     """
 
     _parameter_constraints: ClassVar = FOREST_CONSTRAINTS | REGRESSION_CONSTRAINTS
-    _tree_class = DecisionTreeRegressor
 
 
 @with_parameters
@@ -145,7 +140,6 @@ class ExtraTreesClassifier(ClassForestParameters, Ensemble, ForestClassifier):
     """
 
     _parameter_constraints: ClassVar = FOREST_CONSTRAINTS | CLASSIFICATION_CONSTRAINTS
-    _tree_class = DecisionTreeClassifier
     _cuts_at_random = True
     bootstrap: bool = False
 
@@ -168,6 +162,5 @@ class ExtraTreesRegressor(RegressionForestParameters, Ensemble, ForestRegressor)
     """
 
     _parameter_constraints: ClassVar = FOREST_CONSTRAINTS | REGRESSION_CONSTRAINTS
-    _tree_class = DecisionTreeRegressor
     _cuts_at_random = True
     bootstrap: bool = False

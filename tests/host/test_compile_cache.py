@@ -1,10 +1,12 @@
 """The compile cache, on a tiny kernel in a folder of its own."""
 
+import gc
 import importlib.util
 import io
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numba
@@ -135,3 +137,34 @@ def test_several_processes_start_cold_at_once(install):
     printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | variables, text=True)
     assert printed == "[2, 2, 2]\n"
     assert run(install) == (2, False)
+
+
+@pytest.mark.parametrize("is_collecting", [False, True])
+def test_compiling_leaves_the_garbage_collector_as_it_was(install, is_collecting):
+    (gc.enable if is_collecting else gc.disable)()
+    try:
+        assert run(install) == (2, True)
+        assert gc.isenabled() == is_collecting
+    finally:
+        gc.enable()
+
+
+def test_disabled_compilation_is_named(install, monkeypatch):
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", True)
+    with pytest.raises(RuntimeError, match="NUMBA_DISABLE_JIT"):
+        run(install)
+
+
+def test_a_zipped_package_compiles_without_a_cache_or_slow_imports(install):
+    root = Path(__file__).parents[2]
+    with zipfile.ZipFile(install / "package.zip", "w") as archive:
+        for path in root.glob("fastforest/**/*.py"):
+            archive.write(path, path.relative_to(root))
+    program = (
+        "import sys, tiny, fastforest\n"
+        "print(tiny.add(1, None), 'sklearn.tree' in sys.modules, '.zip' in fastforest.__file__)"
+    )
+    variables = os.environ | {"PYTHONPATH": "package.zip", "NUMBA_CACHE_DIR": ""}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=variables, cwd=install, text=True)
+    assert printed == "2 False True\n"
+    assert not stored(install)

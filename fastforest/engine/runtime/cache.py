@@ -21,6 +21,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import caching, compiler, config, serialize, types
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import user_cache_dir
 
 _ENGINE = Path(__file__).parents[1]
@@ -35,6 +36,8 @@ def _module_name(path: Path) -> str:
 
 # Read at import: an upgrade while this process runs must not file old code under the new digest.
 _SOURCES = {_module_name(path): path.read_text("utf-8") for path in _ENGINE.rglob("[a-z_]*.py")}
+HAS_SOURCES = __name__ in _SOURCES
+"""False if the package is zipped or only bytecode, where nothing tells that a stored kernel is current."""
 
 
 @functools.cache
@@ -123,7 +126,8 @@ class KernelCache(caching.NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the stored variant, or None to have it compiled."""
-        context.refresh()
+        # All that machine code needs. Loading what the compiler knows, as Numba does, takes 0.25 s more.
+        rtsys.initialize(context)
         name = self._file_name(signature, context.codegen())
         for folder in self._folders():
             if payload := self._read(folder / name):

@@ -5,15 +5,16 @@ compile time by the class of its first argument, so that an option costs nothing
 Kernels, the functions that Python launches, are in `threads`.
 """
 
+import gc
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 from numba import njit, types
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, config
 from numba.extending import overload
 
-from fastforest.engine.runtime.cache import KernelCache
+from fastforest.engine.runtime.cache import HAS_SOURCES, KernelCache
 
 
 class _StepLibrary(codegen.JITCodeLibrary):
@@ -31,6 +32,30 @@ class _StepLibrary(codegen.JITCodeLibrary):
 class _StepCompiler(compiler.Compiler):
     def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
         super().__init__(typing, target, _StepLibrary(target.codegen(), "step"), *rest)
+
+
+class _EntryLibrary(codegen.JITCodeLibrary):
+    """Optimises an entry and its long wrapper only once they are linked, where Numba would do it twice."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _EntryCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        library = _EntryLibrary(target.codegen(), "entry")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest)
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        # The compiler keeps most of its many objects, so looking for garbage would waste a tenth of the time.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 # No fast-math: it would grow different trees on different CPUs. No reference counts: kernels
@@ -81,11 +106,18 @@ def variant(default: Callable[..., Any]) -> Any:
 
 def compile_entry(function: Callable[..., Any], source: Callable[..., Any], **options: Any) -> Any:
     """Make `function` callable from Python, cached under the name and the imports of `source`."""
+    if config.DISABLE_JIT:
+        return _refuse_to_interpret
     # Machine code is linked by name, so closures of one function need names of their own.
     function.__qualname__ = f"{source.__name__}_entry"
-    dispatcher = njit(**{**_OPTIONS, "nogil": True, **options})(function)
-    dispatcher._cache = KernelCache(source)
+    dispatcher = njit(**{**_OPTIONS, "nogil": True, "pipeline_class": _EntryCompiler, **options})(function)
+    if HAS_SOURCES:
+        dispatcher._cache = KernelCache(source)
     return dispatcher
+
+
+def _refuse_to_interpret(*_: Any) -> NoReturn:
+    raise RuntimeError("fastforest's kernels run only as machine code. Unset NUMBA_DISABLE_JIT.")
 
 
 def compile_body(function: Callable[..., Any], source: Callable[..., Any]) -> Any:
