@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fastforest.engine.forest import Forest
+from fastforest.estimators.fitted import on_one_fit
 from fastforest.estimators.parameters import count_features, count_workers
 from fastforest.io.atomic import replacing
 from fastforest.io.nodes import TreeView
@@ -30,6 +31,7 @@ class ExportMixin:
     """Shows a supervised model's trees in the forms that other libraries read."""
 
     @property
+    @on_one_fit
     def estimators_(self: Any) -> list[Any]:
         """The trees, as subclasses of scikit-learn's that take the same input as the forest."""
         from fastforest.io import sklearn_trees
@@ -40,6 +42,7 @@ class ExportMixin:
             _members[trees.forest] = sklearn_trees.members(trees, self.get_params(deep=False), attributes)
         return list(_members[trees.forest])
 
+    @on_one_fit
     def decision_path(self: Any, X: Any) -> Any:
         """Return the nodes that each row passes.
 
@@ -61,6 +64,7 @@ class ExportMixin:
         indicator = sklearn_trees.path_indicator(self.forest_, leaves, count_workers(self.n_jobs))
         return indicator, self.forest_.node_start.copy()
 
+    @on_one_fit
     def to_sklearn(self: Any) -> Any:
         """Return the same trees as scikit-learn's own estimator, for tools such as shap and treelite.
 
@@ -91,12 +95,14 @@ class ExportMixin:
             return ensemble.ExtraTreesRegressor, ensemble.ExtraTreesClassifier
         return ensemble.RandomForestRegressor, ensemble.RandomForestClassifier
 
+    @on_one_fit
     def to_sklearn_encoder(self) -> Any:
         """Return the fitted transformer that turns this model's input into that of `to_sklearn`."""
         from fastforest.io import sklearn_export
 
         return sklearn_export.ExportEncoder(trees_of(self))
 
+    @on_one_fit
     def to_onnx(self: Any, path: str | os.PathLike[str] | None = None, *, dtype: Any = np.float32) -> Any:
         """Return the model as an ONNX graph that takes its columns. This needs the ``onnx`` extra.
 
@@ -149,6 +155,7 @@ class TreeExportMixin(ExportMixin):
 
         return tree.DecisionTreeRegressor, tree.DecisionTreeClassifier
 
+    @on_one_fit
     def _compute_partial_dependence_recursion(self, grid: np.ndarray, columns: np.ndarray) -> np.ndarray:
         from fastforest.io import sklearn_trees
 

@@ -20,7 +20,7 @@ from fastforest.data.ranking import rank_training
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds
-from fastforest.estimators.fitted import FittedColumns
+from fastforest.estimators.fitted import FittedColumns, on_one_fit
 from fastforest.estimators.imputation import Task, fill_round, plan_tasks, ranks_of
 from fastforest.estimators.parameters import (
     FOREST_CONSTRAINTS,
@@ -202,6 +202,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FittedColumns):
         ranks[:, task.own_features] = hidden
         return grown.forest
 
+    @on_one_fit
     def transform(self, X: Any) -> Any:
         """Fill the missing values.
 
@@ -237,6 +238,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FittedColumns):
         return self.fit(X).transform(X)
 
     @property
+    @on_one_fit
     def nbytes_(self) -> int:
         """The memory that the trees and bins take, in bytes."""
         self._check_fitted()

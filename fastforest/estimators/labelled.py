@@ -13,20 +13,21 @@ from fastforest.estimators.fingerprint import check_training_rows
 from fastforest.estimators.fitted import FittedTrees
 from fastforest.estimators.regression import as_numbers
 from fastforest.estimators.scoring import Truth
+from fastforest.estimators.snapshot import this_fit
 from fastforest.estimators.targets import number_classes
 
 _Trees = TypeVar("_Trees", bound=FittedTrees)
 
 
 def fitted_model(model: Any, kind: type[_Trees], wanted: str) -> _Trees:
-    """Return a fitted model of some kind, which may be the best of a search. `wanted` names the kind."""
+    """Return the present fit of a model, or of the best of a search. `wanted` names the `kind`."""
     if hasattr(model, "param_grid"):
         check_is_fitted(model)
     trees = getattr(model, "best_estimator_", model)
     if not isinstance(trees, kind):
         raise TypeError(f"Expected a fitted fastforest {wanted}, not {type(trees).__name__}.")
     trees._check_fitted()
-    return trees
+    return this_fit(trees)
 
 
 def fitted_forest(model: Any) -> BaseForest:

@@ -79,6 +79,7 @@ class RandomForestQuantileRegressor(RegressionForestParameters, ForestRegressor)
             require((np.diff(runs.start) == self.forest_.leaf_rows).all(), "the leaves' starts")
 
     @property
+    @on_one_fit
     def nbytes_(self) -> int:
         """The memory that the trees, the bins and the leaves' targets take, in bytes."""
         return super().nbytes_ + sum(array.nbytes for runs in self._runs() for array in runs)

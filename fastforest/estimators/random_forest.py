@@ -7,6 +7,7 @@ import numpy as np
 
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.classification import CLASSIFICATION_CONSTRAINTS, ForestClassifier
+from fastforest.estimators.fitted import on_one_fit
 from fastforest.estimators.parameters import FOREST_CONSTRAINTS
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor
 from fastforest.estimators.signatures import (
@@ -58,6 +59,7 @@ class Ensemble(BaseForest):
         return self.estimator
 
     @property
+    @on_one_fit
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each tree drew, in order and with repeats. They are drawn again on each access."""
         sampler = self._fitted_sampler()

@@ -18,6 +18,7 @@ from fastforest.estimators.grid import Results, checked_forest, encoded_for, fin
 from fastforest.estimators.labelled import read_labelled
 from fastforest.estimators.parameters import forest_seed
 from fastforest.estimators.scoring import check_scoring, score_means
+from fastforest.estimators.snapshot import this_fit
 from fastforest.estimators.twins import find_twins
 from fastforest.io.checks import require
 from fastforest.io.model_file import SaveMixin
@@ -180,8 +181,9 @@ class OOBSearch(SaveMixin, MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score the best estimator with `scoring`. `y` and `sample_weight` may name columns of `X`."""
-        ranks, truth = read_labelled(self._best(), X, y, sample_weight)
-        return score_means(truth, means_of(self._best(), ranks), self.scoring)
+        best = this_fit(self._best())
+        ranks, truth = read_labelled(best, X, y, sample_weight)
+        return score_means(truth, means_of(best, ranks), self.scoring)
 
     @property
     def classes_(self) -> Any:

@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from fastforest.data.columns import Column
 from fastforest.data.source import generated_names, quoted
 from fastforest.engine.subtrees import node_depths
+from fastforest.estimators.snapshot import this_fit
 
 _MOST_IMPORTANT = 5
 _PLURALS = {"category": "categories"}
@@ -19,6 +20,7 @@ _PLURALS = {"category": "categories"}
 
 def model_facts(model: Any) -> dict[str, Any]:
     """Return what `summary` tells, as plain values."""
+    model = this_fit(model)
     forest, schema = model.forest_, model.schema_
     names = schema.names or generated_names(schema.n_columns)
     columns = [_column_facts(name, column) for name, column in zip(names, schema.columns, strict=True)]

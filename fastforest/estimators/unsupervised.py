@@ -29,7 +29,7 @@ from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
 from fastforest.engine.leaf_means import LeafMeans
 from fastforest.engine.runtime.randomness import derive_seeds
-from fastforest.estimators.fitted import FittedTrees, join_rows
+from fastforest.estimators.fitted import FittedTrees, join_rows, on_one_fit
 from fastforest.estimators.parameters import (
     FOREST_CONSTRAINTS,
     check_constraints,
@@ -206,6 +206,7 @@ class UnsupervisedForest(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
 
+    @on_one_fit
     def transform(self, X: Any) -> np.ndarray:
         """Place rows in the two-dimensional view. Training rows land on ``embedding_``.
 
@@ -224,6 +225,7 @@ class UnsupervisedForest(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
         """Fit, and return the place of each row in the view."""
         return self.fit(X).embedding_.copy()
 
+    @on_one_fit
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster of each row. Training rows get their ``labels_``."""
         directions = _directions(_coordinates(self._mean_values(X)), len(self.cluster_centers_))

@@ -95,7 +95,8 @@ def search_results(search: Any, parameter: str | None = None, *, ax: Any = None)
     matplotlib axes
     """
     check_is_fitted(search, "cv_results_")
-    candidates, scores = search.cv_results_["params"], search.cv_results_["mean_test_score"]
+    results = search.cv_results_
+    candidates, scores = results["params"], results["mean_test_score"]
     names = sorted({name for candidate in candidates for name in candidate})
     texts = {name: [str(candidate.get(name, "default")) for candidate in candidates] for name in names}
     parameter = parameter or max(names, key=lambda name: len(set(texts[name])), default=None)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from fastforest.data import targets
+from fastforest.estimators.snapshot import this_fit
 from fastforest.estimators.targets import number_classes
 from fastforest.estimators.unsupervised import UnsupervisedForest
 from fastforest.plot.style import add_legend, axes_or_new, class_colours
@@ -30,6 +31,7 @@ def embedding(model: UnsupervisedForest, labels: Any = None, *, ax: Any = None) 
     """
     if not isinstance(model, UnsupervisedForest):
         raise TypeError(f"Expected a fitted UnsupervisedForest, not {type(model).__name__}.")
+    model = this_fit(model)
     model._check_fitted()
     places, title = model.embedding_, "Cluster" if labels is None else None
     values, missing, _ = targets.read_vector(model.labels_ if labels is None else labels, "labels")
