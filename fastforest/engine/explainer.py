@@ -9,7 +9,8 @@ from fastforest.engine.dtypes import RANK
 from fastforest.engine.forest import Forest
 from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import as_input, scratch
-from fastforest.engine.shapley import Job, Model, Path, explain_rows
+from fastforest.engine.shapley import Batch, Job, Model, Path, explain_rows
+from fastforest.engine.shapley_row import LoneRow
 from fastforest.engine.subtrees import node_depths, sum_leaves
 from fastforest.engine.walk import values_of
 
@@ -37,7 +38,7 @@ class Explainer:
     def __init__(self, forest: Forest, player_of: np.ndarray, n_workers: int) -> None:
         weight = sum_leaves(forest, forest.leaf_weight, n_workers)
         self.expected = _expected_values(forest, weight[forest.node_start[:-1]])
-        self._n_workers, self._n_nodes = n_workers, len(forest.child)
+        self.n_workers, self._n_nodes = n_workers, len(forest.child)
         self._n_levels = int(node_depths(forest, n_workers).max()) + 1
         n_players, window = int(player_of.max()) + 1, min(forest.n_values, _WINDOW)
         n_points = max(1, (min(self._n_levels - 1, n_players) + 1) // 2)
@@ -69,7 +70,7 @@ class Explainer:
         n_vectors = max(1, min(_MAX_VECTORS, most_rows // LANES, -(-len(ranks) // LANES)))
         paths, block_rows = self._new_paths(n_vectors), n_vectors * LANES
         row_work = self._n_nodes * model.n_points * model.n_windows
-        launch_rows = min(_CELLS_PER_WORKER // row_cells, _WORK_PER_LAUNCH * self._n_workers // row_work)
+        launch_rows = min(_CELLS_PER_WORKER // row_cells, _WORK_PER_LAUNCH * self.n_workers // row_work)
         step = max(1, launch_rows // block_rows) * block_rows
         out = np.empty((len(ranks), model.n_players, len(self.expected)))
         for first in range(0, len(ranks), step):
@@ -84,8 +85,9 @@ class Explainer:
             (n_blocks, model.n_windows, model.n_groups, model.window, model.n_players, block_rows)
         )
         by_task = totals.reshape(n_blocks * model.n_windows * model.n_groups, -1)
-        job = Job(model, paths, n_vectors, as_input(blocks, RANK).reshape(n_blocks, -1), by_task)
-        explain_rows(job, len(by_task), self._n_workers)
+        layout = LoneRow(model.n_padded) if len(ranks) == 1 else Batch(block_rows * model.n_points)
+        job = Job(model, paths, layout, n_vectors, as_input(blocks, RANK).reshape(n_blocks, -1), by_task)
+        explain_rows(job, len(by_task), self.n_workers)
         by_row = (
             totals.sum(axis=2).transpose(0, 4, 3, 1, 2).reshape(n_blocks * block_rows, model.n_players, -1)
         )
@@ -93,7 +95,7 @@ class Explainer:
 
     def _new_paths(self, n_vectors: int) -> Path:
         model, n_levels = self._model, self._n_levels
-        floats, integers = (partial(scratch, self._n_workers, dtype=kind) for kind in (np.float64, np.int64))
+        floats, integers = (partial(scratch, self.n_workers, dtype=kind) for kind in (np.float64, np.int64))
         size = n_levels * n_vectors * model.n_points * LANES
         return Path(
             **{

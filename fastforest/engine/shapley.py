@@ -12,14 +12,14 @@ factor is positive, and so depth costs no accuracy. One pass over a tree does al
 below, and credits that player with the sum times the change that the branch made to ``(o - z) / f``.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int32, int64
 
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.forest import Routes
-from fastforest.engine.runtime.compiling import step
+from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.lanes import (
     LANES,
     Lanes,
@@ -73,21 +73,30 @@ class Model(NamedTuple):
     window: int
 
 
+class Batch(NamedTuple):
+    """A level's `size` numbers are a vector of rows for each point, for each of a block's vectors."""
+
+    size: int
+
+
 class Job(NamedTuple):
     """Blocks of `n_vectors` vectors of rows, each feature after feature, and a row of totals per task."""
 
     model: Model
     paths: Path
+    layout: Any
     n_vectors: int
     ranks: Pointer
     totals: Pointer
 
 
-class _Task(NamedTuple):
+class Task(NamedTuple):
+    """One block of rows, and its totals for the window of values that begins at `first_value`."""
+
     ranks: Pointer
     totals: Pointer
     n_vectors: int
-    size: int
+    layout: Any
     first_value: int
 
 
@@ -97,7 +106,7 @@ def _mask(rows: int, vector: int) -> Lanes:
 
 
 @step
-def _rows_going_right(routes: Routes, task: _Task, tree: int, node: int) -> int:
+def _rows_going_right(routes: Routes, task: Task, tree: int, node: int) -> int:
     code, rows = int64(routes.feature_code[node]), int64(0)
     start = routes.level_start[code >> 1]
     for vector in range(task.n_vectors):
@@ -110,9 +119,10 @@ def _rows_going_right(routes: Routes, task: _Task, tree: int, node: int) -> int:
 
 
 @step
-def _prepare_branch(model: Model, path: Path, level: int, old: float, new: float) -> None:
+def prepare_branch(model: Model, path: Path, level: int, share: float) -> None:
     """Write a branch's ratio of f and its credit at each point: for rows that stay on, then turn off."""
-    credits = path.credits + 2 * level * model.n_padded
+    credits, old = path.credits + 2 * level * model.n_padded, path.old_share[level]
+    new = old * share
     for point in range(0, model.n_padded, LANES):
         t, weight = load(model.points, point), load(model.point_weights, point)
         rest = 1.0 - t
@@ -124,21 +134,12 @@ def _prepare_branch(model: Model, path: Path, level: int, old: float, new: float
         store(credits, model.n_padded + point, 0.0 - scaled * f_new)
 
 
-@step
-def _go_down(model: Model, path: Path, task: _Task, level: int, player: int) -> int:
-    """Take the next branch from a level, and return the node that it leads to."""
-    node, side = path.node[level], path.sides_done[level]
-    child = node + model.routes.child[node] + side
-    share, old, was_on = (
-        model.weight[child] / model.weight[node],
-        path.player_share[player],
-        path.player_on[player],
-    )
-    is_on = was_on & (path.goes_right[level] ^ (side - 1))
-    path.sides_done[level], path.old_share[level], path.was_on[level] = side + 1, old, was_on
-    path.player_share[player], path.player_on[player] = old * share, is_on
-    _prepare_branch(model, path, level, old, old * share)
-    products = path.products + level * task.size
+@variant
+def multiply(layout: Any, model: Model, path: Path, task: Task, level: int, branch: tuple) -> None:
+    """Write the next level's products, given the rows that stay on and the branch's share of the weight."""
+    is_on, share = branch
+    prepare_branch(model, path, level, share)
+    products, was_on = path.products + level * layout.size, path.was_on[level]
     for vector in range(task.n_vectors):
         was, stays = _mask(was_on, vector), _mask(is_on, vector)
         for point in range(model.n_points):
@@ -146,21 +147,28 @@ def _go_down(model: Model, path: Path, task: _Task, level: int, player: int) -> 
                 stays, path.ratios[point], where(was, spread(path.ratios[model.n_padded + point]), share)
             )
             at = (vector * model.n_points + point) * LANES
-            store(products, task.size + at, load(products, at) * ratio)
-    return child
+            store(products, layout.size + at, load(products, at) * ratio)
 
 
 @step
-def _go_up(model: Model, path: Path, task: _Task, level: int, player: int, below: tuple) -> None:
-    """Credit a player with one value's sum below its branch, and add that sum to the level's."""
-    value, source, scale = below
-    credits, sums = (
-        path.credits + 2 * level * model.n_padded,
-        path.sums + (level * model.window + value) * task.size,
-    )
-    totals = task.totals + (value * model.n_players + player) * task.n_vectors * LANES
-    has_sum, was_on, is_on = path.values_below[level] >> value & 1, path.was_on[level], path.player_on[player]
-    path.values_below[level] |= 1 << value
+def _go_down(model: Model, path: Path, task: Task, level: int, player: int) -> int:
+    """Take the next branch from a level, and return the node that it leads to."""
+    node, side = path.node[level], path.sides_done[level]
+    child = node + model.routes.child[node] + side
+    share = model.weight[child] / model.weight[node]
+    old, was_on = path.player_share[player], path.player_on[player]
+    is_on = was_on & (path.goes_right[level] ^ (side - 1))
+    path.sides_done[level], path.old_share[level], path.was_on[level] = side + 1, old, was_on
+    path.player_share[player], path.player_on[player] = old * share, is_on
+    multiply(task.layout, model, path, task, level, (is_on, share))
+    return child
+
+
+@variant
+def credit_and_sum(layout: Any, model: Model, path: Path, task: Task, level: int, flow: tuple) -> None:
+    """Add the terms from below a branch to a level's sums and, times its credits, to a player's totals."""
+    source, scale, sums, has_sum, totals, is_on = flow
+    credits, was_on = path.credits + 2 * level * model.n_padded, path.was_on[level]
     for vector in range(task.n_vectors):
         stays, credit = _mask(is_on, vector), spread(0.0)
         for point in range(model.n_points):
@@ -174,8 +182,19 @@ def _go_up(model: Model, path: Path, task: _Task, level: int, player: int, below
 
 
 @step
-def _leave_leaf(model: Model, path: Path, task: _Task, level: int, player: int, leaf: int) -> None:
-    values, products = model.values, path.products + (level + 1) * task.size
+def _go_up(model: Model, path: Path, task: Task, level: int, player: int, below: tuple) -> None:
+    """Credit a player with one value's sum below its branch, and add that sum to the level's."""
+    value, source, scale = below
+    sums = path.sums + (level * model.window + value) * task.layout.size
+    totals = task.totals + (value * model.n_players + player) * task.n_vectors * LANES
+    flow = source, scale, sums, path.values_below[level] >> value & 1, totals, path.player_on[player]
+    path.values_below[level] |= 1 << value
+    credit_and_sum(task.layout, model, path, task, level, flow)
+
+
+@step
+def _leave_leaf(model: Model, path: Path, task: Task, level: int, player: int, leaf: int) -> None:
+    values, products = model.values, path.products + (level + 1) * task.layout.size
     first = values.entry_start[leaf] if values.is_sparse else leaf * values.n_values
     for entry in range(first, values.entry_start[leaf + 1] if values.is_sparse else first + values.n_values):
         column = int64(values.entry_column[entry]) if values.is_sparse else entry - first
@@ -185,21 +204,21 @@ def _leave_leaf(model: Model, path: Path, task: _Task, level: int, player: int, 
 
 
 @step
-def _leave_subtree(model: Model, path: Path, task: _Task, level: int, player: int) -> None:
+def _leave_subtree(model: Model, path: Path, task: Task, level: int, player: int) -> None:
     for value in range(model.window):
         if path.values_below[level + 1] >> value & 1:
-            sums = path.sums + ((level + 1) * model.window + value) * task.size
+            sums = path.sums + ((level + 1) * model.window + value) * task.layout.size
             _go_up(model, path, task, level, player, (value, sums, 1.0))
 
 
 @step
-def _open(routes: Routes, path: Path, task: _Task, tree: int, level: int, node: int) -> None:
+def _open(routes: Routes, path: Path, task: Task, tree: int, level: int, node: int) -> None:
     path.node[level], path.sides_done[level], path.values_below[level] = node, 0, 0
     path.goes_right[level] = _rows_going_right(routes, task, tree, node)
 
 
 @step
-def _explain_tree(model: Model, path: Path, task: _Task, tree: int) -> None:
+def _explain_tree(model: Model, path: Path, task: Task, tree: int) -> None:
     routes, level = model.routes, int64(0)
     _open(routes, path, task, tree, level, routes.node_start[tree])
     while level > 0 or path.sides_done[0] < 2:
@@ -225,11 +244,10 @@ def explain_rows(job: Job, number: int, worker: int) -> None:
     """Add up one group of trees' credits, for one block of rows and one window of values."""
     model, path = job.model, rows_of(job.paths, worker)
     block, window = divmod(number // model.n_groups, model.n_windows)
-    size = job.n_vectors * model.n_points * LANES
-    task = _Task(job.ranks[block], job.totals[number], job.n_vectors, size, window * model.window)
+    task = Task(job.ranks[block], job.totals[number], job.n_vectors, job.layout, window * model.window)
     for player in range(model.n_players):
         path.player_share[player], path.player_on[player] = 1.0, -1
-    for at in range(size):
+    for at in range(job.layout.size):
         path.products[at] = 1.0
     for tree in range(number % model.n_groups, model.n_trees, model.n_groups):
         if model.routes.child[model.routes.node_start[tree]] >= 0:

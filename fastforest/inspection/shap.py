@@ -3,16 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fastforest.data.source import generated_names
 from fastforest.engine.explainer import Explainer
+from fastforest.engine.forest import Forest
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.exports import trees_of
 from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.labelled import fitted_forest
 from fastforest.estimators.parameters import count_workers
+
+# Making a forest ready takes half as long as explaining one row.
+_explainers: WeakKeyDictionary[Forest, Explainer] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +63,10 @@ def shap_values(model: Any, X: Any) -> Explanation:
 
 def explain_ranks(model: BaseForest, blocks: Iterable[np.ndarray]) -> Explanation:
     """Return the explanation of blocks of ranks."""
-    schema = model.schema_
-    explainer = Explainer(model.forest_, schema.column_of_feature, count_workers(model.n_jobs))
+    schema, forest, n_workers = model.schema_, model.forest_, count_workers(model.n_jobs)
+    explainer = _explainers.get(forest)
+    if explainer is None or explainer.n_workers != n_workers:
+        explainer = _explainers[forest] = Explainer(forest, schema.column_of_feature, n_workers)
     values, expected = join_rows([explainer.explain(ranks) for ranks in blocks]), explainer.expected
     if trees_of(model).n_classes == (2,):
         values, expected = np.concatenate([0 - values, values], axis=2), np.append(1 - expected, expected)

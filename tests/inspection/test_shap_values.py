@@ -1,3 +1,4 @@
+import weakref
 from itertools import combinations
 from math import comb
 
@@ -103,6 +104,25 @@ def test_neither_threads_nor_batches_change_a_bit(monkeypatch):
     assert_array_equal(shap_values(model.set_params(n_jobs=2), X[7:8]).values, values[7:8])
     monkeypatch.setattr("fastforest.engine.explainer._CELLS_PER_WORKER", 1)
     assert_array_equal(shap_values(model, X).values, values)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5, 40])
+def test_a_row_alone_gets_the_bits_that_it_gets_in_a_batch(n_classes):
+    # Deep trees on many columns need more than one vector of points.
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 30)), rng.integers(n_classes, size=2000)
+    model = RandomForestClassifier(3, random_state=0).fit(X, y)
+    assert max(tree.get_depth() for tree in model) > 16
+    alone = [shap_values(model, row[None]).values[0] for row in X[:5]]
+    assert_array_equal(alone, shap_values(model, X[:5]).values)
+
+
+def test_a_refit_is_explained_anew_and_frees_the_old_trees():
+    X, y = mixed_table()
+    model = RandomForestRegressor(3, random_state=0).fit(X, y)
+    values, old = shap_values(model, X).values, weakref.ref(model.forest_)
+    assert_allclose(shap_values(model.fit(X, 2 * y), X).values, 2 * values, atol=1e-12)
+    assert old() is None
 
 
 def test_outputs_are_named():
