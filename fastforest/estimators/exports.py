@@ -60,8 +60,8 @@ class ExportMixin:
         """
         from fastforest.io import sklearn_trees
 
-        leaves = self.apply(X).reshape(-1, self.forest_.n_trees)
-        indicator = sklearn_trees.path_indicator(self.forest_, leaves, count_workers(self.n_jobs))
+        blocks = self._rank(X, reuses=True)
+        indicator = sklearn_trees.path_indicator(self.forest_, blocks, count_workers(self.n_jobs))
         return indicator, self.forest_.node_start.copy()
 
     @on_one_fit
@@ -85,8 +85,8 @@ class ExportMixin:
         kind = self._sklearn_classes()[bool(trees.n_classes)]
         names = ("classes_", "n_classes_", *(["feature_names_in_"] if trees.schema.is_plain else []))
         attributes = {name: deepcopy(getattr(self, name)) for name in names if hasattr(self, name)}
-        parameters = self.get_params(deep=False)
-        return sklearn_export.export(kind, trees, self.float32_clashes_, parameters, attributes)
+        parameters, n_workers = self.get_params(deep=False), count_workers(self.n_jobs)
+        return sklearn_export.export(kind, trees, self.float32_clashes_, parameters, attributes, n_workers)
 
     def _sklearn_classes(self: Any) -> tuple[type, type]:
         from sklearn import ensemble

@@ -68,9 +68,13 @@ class TreeView:
         return np.where(self.last_left_rank < 0, -np.inf, finite)
 
     @cached_property
+    def _weight_in_units(self) -> np.ndarray:
+        return sum_leaves(self.forest, self.forest.leaf_weight)
+
+    @cached_property
     def weight(self) -> np.ndarray:
         """The weight of the in-bag rows that reach a node."""
-        return sum_leaves(self.forest, self.forest.leaf_weight) * self.forest.weight_unit
+        return self._weight_in_units * self.forest.weight_unit
 
     @cached_property
     def n_rows(self) -> np.ndarray:
@@ -114,7 +118,7 @@ class TreeView:
 
     def _mean_below(self, at_leaves: np.ndarray) -> np.ndarray:
         weights = self.forest.leaf_weight[:, None].astype(np.float64)
-        return sum_leaves(self.forest, weights * at_leaves) / sum_leaves(self.forest, weights)
+        return sum_leaves(self.forest, weights * at_leaves) / self._weight_in_units[:, None]
 
     def places_of_levels(self, feature: int) -> np.ndarray:
         """Return each level's place in each tree, as float32, with a last row of NaN for missing."""

@@ -1,5 +1,6 @@
 """A model as scikit-learn's own estimator, and the encoding of the columns that it cannot take."""
 
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.tree import BaseDecisionTree
 from fastforest.data.ranking import rank_blocks
 from fastforest.data.schema import Schema
 from fastforest.engine.dtypes import MISSING
+from fastforest.engine.runtime.threads import map_in_threads
 from fastforest.io.float32 import check_float32
 from fastforest.io.nodes import TreeView
 from fastforest.io.sklearn_trees import build_tree, shared_parameters, target_attributes
@@ -32,7 +34,12 @@ def _thresholds(tree: TreeView, in_ranks: np.ndarray) -> np.ndarray:
 
 
 def export(
-    kind: Any, trees: TreeView, clashes: np.ndarray, parameters: dict[str, Any], attributes: dict[str, Any]
+    kind: Any,
+    trees: TreeView,
+    clashes: np.ndarray,
+    parameters: dict[str, Any],
+    attributes: dict[str, Any],
+    n_workers: int,
 ) -> Any:
     """Return a fitted tree or forest of the class `kind`, with `attributes` besides its nodes."""
     in_ranks, n_slots = _is_instant(trees.schema) | (trees.schema.n_levels > 0), int(trees.slot_start[-1])
@@ -53,9 +60,11 @@ def export(
         shared = {name: getattr(exported, name) for name in exported.estimator_params}
         exported.estimator_ = clone(exported.estimator).set_params(**shared)
         exported.n_estimators = trees.forest.n_trees
-        exported.estimators_ = [
-            with_nodes(clone(exported.estimator_), i) for i in range(exported.n_estimators)
-        ]
+        exported.estimators_ = map_in_threads(
+            lambda index: with_nodes(copy(exported.estimator_), index),
+            range(exported.n_estimators),
+            n_workers,
+        )
     vars(exported).update(fitted | attributes)
     return exported
 

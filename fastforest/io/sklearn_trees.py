@@ -1,5 +1,6 @@
 """Trees as scikit-learn's objects. This is the only use of the private state of its `Tree`."""
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +12,8 @@ from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 
 from fastforest.data.ranking import rank_blocks
 from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.engine.forest import Forest
-from fastforest.engine.paths import paths_to
+from fastforest.engine.forest import Forest, starts_of
+from fastforest.engine.paths import paths_of
 from fastforest.engine.subtrees import node_depths
 from fastforest.engine.walk import find_leaves
 from fastforest.io.nodes import TreeView
@@ -52,10 +53,12 @@ def target_attributes(trees: TreeView) -> dict[str, Any]:
     return {"n_outputs_": len(classes), "classes_": classes, "n_classes_": counts}
 
 
-def path_indicator(forest: Forest, leaves: np.ndarray, n_workers: int) -> sparse.csr_matrix:
-    """Return a matrix of rows by nodes, with 1 at each node on the way to a row's `leaves`."""
-    nodes, row_start = paths_to(forest, leaves, n_workers)
-    shape = len(leaves), len(forest.child)
+def path_indicator(forest: Forest, blocks: Iterable[np.ndarray], n_workers: int) -> sparse.csr_matrix:
+    """Return a matrix of rows by nodes, with 1 at each node that a row of the blocks of ranks passes."""
+    parts, starts = zip(*(paths_of(forest, ranks, n_workers) for ranks in blocks), strict=True)
+    nodes = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    row_start = starts_of(np.concatenate(list(map(np.diff, starts))))
+    shape = len(row_start) - 1, len(forest.child)
     return sparse.csr_matrix((np.ones(len(nodes), np.intp), nodes, row_start), shape)
 
 
@@ -110,15 +113,17 @@ class _Member:
         """Refuse, since the nodes are the forest's."""
         raise TypeError("This tree belongs to a forest and cannot be fitted again. Fit a clone of it.")
 
+    def _rank(self, X: Any) -> Iterator[np.ndarray]:
+        return rank_blocks(self._tree.schema.encode(X, "this tree"), self._tree.bins, 1)
+
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Return the number of the leaf that each row reaches."""
-        blocks = rank_blocks(self._tree.schema.encode(X, "this tree"), self._tree.bins, 1)
-        leaves = [find_leaves(self._tree.forest, ranks, 1)[:, 0] for ranks in blocks]
+        leaves = [find_leaves(self._tree.forest, ranks, 1)[:, 0] for ranks in self._rank(X)]
         return np.concatenate(leaves, dtype=np.intp)
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """Return a matrix of rows by nodes, with 1 at each node that a row passes."""
-        return path_indicator(self._tree.forest, self.apply(X)[:, None], 1)
+        return path_indicator(self._tree.forest, self._rank(X), 1)
 
     def _values(self, X: Any) -> np.ndarray:
         return self._tree.leaf_values[~self._tree.forest.child[self.apply(X)]]

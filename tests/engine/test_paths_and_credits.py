@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastforest import RandomForestClassifier
 from fastforest.engine.explainer import Explainer
-from fastforest.engine.paths import node_parents, paths_to
+from fastforest.engine.paths import paths_of
 from fastforest.engine.walk import find_leaves
 
 
@@ -26,10 +26,12 @@ def test_credits_sum_to_the_prediction(fitted, n_rows, n_players):
     assert_allclose(explainer.expected + credits.sum(axis=1), model._mean_of(ranks[:n_rows]), atol=1e-14)
 
 
-def test_each_node_of_a_path_is_the_parent_of_the_next(fitted):
+def test_paths_lead_from_each_root_through_children_to_the_leaf(fitted):
     model, ranks = fitted
     forest = model.forest_
-    nodes, row_start = paths_to(forest, find_leaves(forest, ranks, 1), 2)
-    is_root = np.isin(nodes, forest.node_start)
-    assert_array_equal(node_parents(forest)[nodes], np.where(is_root, -1, np.roll(nodes, 1)))
-    assert_array_equal(np.flatnonzero(is_root)[:: forest.n_trees], row_start[:-1])
+    nodes, row_start = paths_of(forest, ranks, 2)
+    is_leaf = forest.child[nodes] < 0
+    assert np.isin((np.roll(nodes, -1) - nodes - forest.child[nodes])[~is_leaf], (0, 1)).all()
+    assert_array_equal(nodes[is_leaf], (find_leaves(forest, ranks, 1) + forest.node_start[:-1]).ravel())
+    assert_array_equal(nodes[np.roll(is_leaf, 1)], np.tile(forest.node_start[:-1], len(ranks)))
+    assert_array_equal(np.flatnonzero(nodes == 0), row_start[:-1])
