@@ -3,12 +3,13 @@
 A target is stored as its *place* among all training targets, sorted. A leaf's *run* lists the places
 of its in-bag rows in order, with their cumulative weight. Each of a row's leaves counts equally, so a
 quantile is the first place at which the runs' shares add up to enough. Bisection finds it without
-reading large leaves in full; small leaves are first merged into one run.
+reading large leaves in full; small leaves are dealt into *buckets*, and only a quantile's own is sorted.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.forest import Forest, starts_of
@@ -18,7 +19,7 @@ from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, rows
 from fastforest.engine.runtime.threads import Kernel
 
 _ROWS_PER_TASK = 64
-_MERGED_PER_TREE = 16  # with longer runs, bisecting each is quicker than sorting all
+_DEALT_PER_QUANTILE, _MOST_DEALT = 24, 64  # entries a tree; with more, bisecting each run is quicker
 _ROUNDING = 2.0**-32  # of a sum of shares; far less than any one row's
 
 
@@ -86,7 +87,7 @@ def fill_runs(
 
 
 class _Scratch(NamedTuple):
-    """A row's runs, each with the part of it that is still in question, and room to merge them."""
+    """A row's runs, each with the part of it that is still in question, and room to deal them out."""
 
     first: Pointer
     stop: Pointer
@@ -94,8 +95,13 @@ class _Scratch(NamedTuple):
     high: Pointer
     middle: Pointer
     place: Pointer
+    link: Pointer
+    bucket_head: Pointer
+    listed_place: Pointer
     order: Pointer
     share: Pointer
+    bucket_mass: Pointer
+    listed_share: Pointer
 
 
 class _Job(NamedTuple):
@@ -153,22 +159,67 @@ def _value(job: _Job, place: int, following: int, mass: float, quantile: float, 
 
 
 @step
-def _by_merging(job: _Job, space: _Scratch, n_runs: int, out: Pointer) -> None:
-    runs, count = job.runs, np.int64(0)
+def _deal_out(runs: Runs, space: _Scratch, n_runs: int, n_buckets: int) -> int:
+    """Chain the runs' entries into buckets of equal width; return the last bucket that has any."""
+    low, high = int64(runs.place[space.first[0]]), int64(0)
     for run in range(n_runs):
-        before = 0.0
+        low, high = min(low, runs.place[space.first[run]]), max(high, runs.place[space.stop[run] - 1])
+    shift, count = int64(0), int64(0)
+    while (high - low) >> shift >= n_buckets:
+        shift += 1
+    for bucket in range(n_buckets):
+        space.bucket_head[bucket], space.bucket_mass[bucket] = -1, 0.0
+    for run in range(n_runs):
+        before, whole = 0.0, runs.cumulative[space.stop[run] - 1]
         for entry in range(space.first[run], space.stop[run]):
-            through = _share_before(runs, space, run, entry + 1)
+            through, bucket = np.float64(runs.cumulative[entry]) / whole, (runs.place[entry] - low) >> shift
             space.place[count], space.share[count] = runs.place[entry], through - before
+            space.link[count], space.bucket_head[bucket] = space.bucket_head[bucket], count
+            space.bucket_mass[bucket] += through - before
             count, before = count + 1, through
-    argsort(space.place, count, space.order)
-    position, mass = 0, space.share[space.order[0]]
+    return (high - low) >> shift
+
+
+@step
+def _sort_bucket(space: _Scratch, bucket: int) -> int:
+    """List a bucket's places and shares, with their order; return their number."""
+    entry, size = space.bucket_head[bucket], int64(0)
+    while entry >= 0:
+        space.listed_place[size], space.listed_share[size] = space.place[entry], space.share[entry]
+        entry, size = space.link[entry], size + 1
+    argsort(space.listed_place, size, space.order)
+    return size
+
+
+@step
+def _place_after(job: _Job, space: _Scratch, bucket: int, last: int) -> int:
+    """Return the lowest place in the buckets after one, or the number of places."""
+    lowest = job.n_places
+    while bucket < last and lowest == job.n_places:
+        bucket += 1
+        entry = space.bucket_head[bucket]
+        while entry >= 0:
+            lowest, entry = min(lowest, space.place[entry]), space.link[entry]
+    return lowest
+
+
+@step
+def _by_buckets(job: _Job, space: _Scratch, n_runs: int, n_entries: int, out: Pointer) -> None:
+    last = _deal_out(job.runs, space, n_runs, n_entries)
+    bucket, before, size, n_passed, mass = int64(0), 0.0, int64(0), int64(0), 0.0
     for k in range(job.n_quantiles):
-        while position + 1 < count and not _is_reached(mass, job.quantiles[k], n_runs):
-            position += 1
-            mass += space.share[space.order[position]]
-        following = space.place[space.order[position + 1]] if position + 1 < count else job.n_places
-        out[k] = _value(job, space.place[space.order[position]], following, mass, job.quantiles[k], n_runs)
+        quantile = job.quantiles[k]
+        while bucket < last and not _is_reached(before + space.bucket_mass[bucket], quantile, n_runs):
+            bucket, before, size = bucket + 1, before + space.bucket_mass[bucket], int64(0)
+        if size == 0:
+            size, n_passed, mass = _sort_bucket(space, bucket), int64(0), before
+        while n_passed == 0 or (n_passed < size and not _is_reached(mass, quantile, n_runs)):
+            mass, n_passed = mass + space.listed_share[space.order[n_passed]], n_passed + 1
+        if n_passed < size:
+            following = space.listed_place[space.order[n_passed]]
+        else:
+            following = _place_after(job, space, bucket, last)
+        out[k] = _value(job, space.listed_place[space.order[n_passed - 1]], following, mass, quantile, n_runs)
 
 
 @step
@@ -211,8 +262,8 @@ def _find_quantiles(job: _Job, task: int, worker: int) -> None:
     space = rows_of(job.space, worker)
     for row in range(task * _ROWS_PER_TASK, min((task + 1) * _ROWS_PER_TASK, job.n_rows)):
         n_runs, n_entries = _find_runs(job, space, job.nodes[row])
-        if 0 < n_entries <= n_runs * min(_MERGED_PER_TREE, 2 + job.n_quantiles) * 2:
-            _by_merging(job, space, n_runs, job.out[row])
+        if 0 < n_entries <= n_runs * min(_MOST_DEALT, _DEALT_PER_QUANTILE * job.n_quantiles):
+            _by_buckets(job, space, n_runs, n_entries, job.out[row])
         else:
             for k in range(job.n_quantiles):
                 job.out[row][k] = _by_bisection(job, space, n_runs, job.quantiles[k]) if n_runs else np.nan
@@ -226,9 +277,9 @@ def find_quantiles(
     `nodes`, of shape (n_rows, n_trees), has the row's leaf in each tree, or -1 to leave that tree out.
     A row without any leaf gets NaN.
     """
-    n_tasks, room = -(-len(nodes) // _ROWS_PER_TASK), 2 * _MERGED_PER_TREE * forest.n_trees
+    n_tasks, room = -(-len(nodes) // _ROWS_PER_TASK), _MOST_DEALT * forest.n_trees
     n_workers, out = min(n_workers, n_tasks), np.empty((len(nodes), len(quantiles)))
-    sizes = [(forest.n_trees, np.int64)] * 5 + [(room, np.int64)] * 2 + [(room, np.float64)]
+    sizes = [(forest.n_trees, np.int64)] * 5 + [(room, np.int64)] * 5 + [(room, np.float64)] * 3
     space = _Scratch(*(scratch(n_workers, *size) for size in sizes))
     trees = forest.routes.node_start, as_input(forest.leaf_start), forest.routes.child, forest.n_trees
     asked = nodes, len(nodes), as_input(quantiles), len(quantiles)
