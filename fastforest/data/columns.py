@@ -95,7 +95,7 @@ class Column:
 
     def fits_float32(self, arrow_type: pa.DataType) -> bool:
         """Tell whether float32 holds this column's encoding of an Arrow type exactly."""
-        return self.kind == "category" or (self == NUMBER and values.fits_float32(arrow_type))
+        return self.kind == "category" or (self is NUMBER and values.fits_float32(arrow_type))
 
     def encode(self, array: pa.Array, out: np.ndarray, name: str) -> None:
         """Write the features of an array into the columns of `out`."""
@@ -151,9 +151,9 @@ class Column:
             found = pc.index_in(keys, self._text_levels)
             if found.null_count > keys.null_count and not self.n_pooled:
                 found = pc.coalesce(found, pc.index_in(pc.utf8_trim_whitespace(keys), self._text_levels))
-            return values.with_nan(
-                found.fill_null(len(self.levels)).to_numpy(), keys if self.n_pooled else found
-            )
+            if self.n_pooled:
+                return values.with_nan(found.fill_null(len(self.levels)).to_numpy(), keys)
+            return found.to_numpy(zero_copy_only=False)
         # Python compares integers with floats exactly, and a few keys are not worth hashing all levels.
         distinct = keys.dictionary_encode(null_encoding="encode")
         codes = np.array(list(map(self.code_of, distinct.dictionary.to_pylist())))

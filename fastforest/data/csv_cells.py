@@ -1,11 +1,14 @@
 """The ways to parse a column of CSV cells. A *reading* is a key of `_TYPES`, or a format of dates."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from fastforest.data.source import MISSING_MARKERS
 
 if TYPE_CHECKING:
     from fastforest.data.table import Table
@@ -58,6 +61,18 @@ def all_readings(options: "Table") -> list[str]:
     return readings if options.date_format else [*readings, _DATES]
 
 
+def likely_types(examples: list[list[str]], decimal: str) -> Iterator[pa.DataType | None]:
+    """Yield for each column the type of plain numbers that its first cells suggest, if any."""
+    markers = "|".join(map(re.escape, ("", *MISSING_MARKERS)))
+    numbers = re.compile(rf"(?:(?:-?\d+(?:[{decimal}]\d+)?(?:[eE][-+]?\d+)?|{markers})\n)*+")
+    for cells in zip(*examples, strict=True):
+        text = "\n".join(cells) + "\n"
+        if not (re.search(r"\d", text) and numbers.fullmatch(text)):
+            yield None
+        else:
+            yield pa.float64() if decimal in text else pa.int64()
+
+
 def is_date_format(reading: str) -> bool:
     """Tell whether a reading is a `strptime` format."""
     return "%" in reading
@@ -92,7 +107,7 @@ def _ungrouped(cells: pa.ChunkedArray, marks: str, decimal: str) -> pa.ChunkedAr
 def _parses(cells: pa.ChunkedArray, reading: str, options: "Table") -> bool:
     with suppress(pa.ArrowInvalid):
         # Failing is slow, so fail on a few cells where that is possible.
-        if len(cells) > 1000:
+        if len(cells) > 40:
             parse(cells[:20], reading, options)
         parse(cells, reading, options)
         return True
@@ -101,7 +116,10 @@ def _parses(cells: pa.ChunkedArray, reading: str, options: "Table") -> bool:
 
 def narrowed(readings: list[str], cells: pa.ChunkedArray, options: "Table") -> list[str]:
     """Keep the readings that parse these cells, none of which is missing."""
-    if readings[0] == "integer" and _parses(cells, "integer", options):
+    first = cells[0].as_py()
+    if first[0].isalpha() and not first.lower().startswith(("inf", "nan")):
+        readings = [reading for reading in readings if reading == "boolean" or reading not in _TYPES]
+    if readings[:1] == ["integer"] and _parses(cells, "integer", options):
         if pc.any(pc.match_substring(cells, "x")).as_py() or pc.any(pc.match_substring(cells, "X")).as_py():
             return []  # Arrow reads 0x1F as an integer.
         kept = {
@@ -112,15 +130,14 @@ def narrowed(readings: list[str], cells: pa.ChunkedArray, options: "Table") -> l
         return [reading for reading in readings if reading in kept]
     if "point" in readings and _parses(cells, "point", options):
         # An ordinary float rules out the other readings without a trial.
-        first = cells[0].as_py()
         rivals = (
             ()
             if re.fullmatch(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", first)
             else ("unsigned", "comma", "grouped comma")
         )
         return [r for r in readings if r.endswith("point") or (r in rivals and _parses(cells, r, options))]
-    if readings[-1] == _DATES:
-        readings = readings[:-1] + _formats(cells[0].as_py())
+    if _DATES in readings:
+        readings = readings[:-1] + _formats(first)
     return [reading for reading in readings if _parses(cells, reading, options)]
 
 
@@ -139,6 +156,10 @@ def check_text(name: str, tally: pa.Table, kind_at_fit: str | None) -> None:
     `tally` has the column's "values", perhaps repeated, and their "counts".
     """
     distinct = pc.unique(tally["values"])
+    # Compiling the patterns takes longer than all else in a small file, and neither starts with a letter.
+    initials = pc.utf8_slice_codeunits(distinct, 0, 1)
+    if kind_at_fit not in ("timestamp", "number") and not pc.utf8_is_alpha(initials).false_count:
+        return
     if kind_at_fit == "timestamp" or _mostly(distinct, tally, DATE_LIKE):
         strays = distinct.filter(pc.invert(pc.match_substring_regex(distinct, DATE_LIKE)))
         fault = (

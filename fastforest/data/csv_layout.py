@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import io
 import re
 from collections import Counter
 from itertools import islice, zip_longest
@@ -18,12 +17,13 @@ if TYPE_CHECKING:
     from fastforest.data.table import Table
 
 SAMPLE_BYTES = 4 * 2**20
+_MOST_LINES, _LEAST_LINES, _ENOUGH_CHARACTERS = 200, 30, 2**17
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(DATE_LIKE)
+_LINE = re.compile(r"(?!\Z)([^\r\n]*)(\r\n?|\n)?")
 _COMMENT = re.compile(r"#+\s")
-_FRACTION = re.compile(r"-?\d+([.,])\d+")
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_CLEAR_FRACTIONS = {mark: re.compile(rf"(?!-?[1-9]\d{{0,2}}[.,]\d{{3}}$)-?\d+[{mark}]\d+") for mark in ".,"}
 
 
 class Layout(NamedTuple):
@@ -31,6 +31,7 @@ class Layout(NamedTuple):
 
     `decimal_marks` are those that the first rows use beyond doubt, or else the one usual with the delimiter.
     `first_row` has the cells of a first row that was taken for data without the user's word.
+    `examples` has the first rows of data.
     """
 
     encoding: str
@@ -40,6 +41,7 @@ class Layout(NamedTuple):
     has_names: bool
     unnamed: set[str]
     decimal_marks: set[str]
+    examples: list[list[str]]
     first_row: tuple[str, ...] = ()
 
 
@@ -50,7 +52,7 @@ def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
     if "\0" in text:
         raise ValueError(f"{path} holds NUL characters: it is damaged, or not text in {encoding}.")
     skipped = table.skip_rows or 0
-    lines = list(islice(io.StringIO(text, newline=None), skipped, skipped + 200))
+    lines = _first_lines(text, skipped)
     delimiter = table.delimiter or _delimiter(lines)
     reader = csv.reader(lines, delimiter=delimiter)
     try:
@@ -73,14 +75,25 @@ def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
         first = _over_columns(first, below, width)
         names = [name or f"x{index}" for index, name in enumerate(first)]
         unnamed = {name for name, given in zip(names, first, strict=True) if not given}
-        return Layout(encoding, delimiter, skipped + end, names, True, unnamed, marks)
+        return Layout(encoding, delimiter, skipped + end, names, True, unnamed, marks, below)
     names = list(header) if header else generated_names(width)
     trailing = set() if header or any(cells[-1] for cells in [first, *below]) else {names[-1]}
     if start:
         _check_title(rows[start - 1][0], [first, *below], path)
         skipped += rows[start - 1][1]
     first_row = tuple(first) if table.header is None else ()
-    return Layout(encoding, delimiter, skipped, names, bool(header), trailing, marks, first_row)
+    return Layout(encoding, delimiter, skipped, names, bool(header), trailing, marks, below, first_row)
+
+
+def _first_lines(text: str, skipped: int) -> list[str]:
+    """Return enough lines to judge a file by, which is fewer if they are long."""
+    lines, size = [], 0
+    for match in islice(_LINE.finditer(text), skipped, skipped + _MOST_LINES):
+        lines.append(match[1] + "\n" * bool(match[2]))
+        size += len(match[1])
+        if size > _ENOUGH_CHARACTERS and len(lines) >= _LEAST_LINES:
+            break
+    return lines
 
 
 def _over_columns(header: list[str], below: list[list[str]], width: int) -> list[str]:
@@ -104,8 +117,8 @@ def _check_title(title: list[str], rows: list[list[str]], path: str) -> None:
 
 
 def _decimal_marks(rows: list[list[str]]) -> set[str]:
-    cells = (cell for row in rows for cell in row[:200] if not _GROUPED.fullmatch(cell))
-    return {match[1] for cell in cells if (match := _FRACTION.fullmatch(cell))}
+    cells = [cell for row in rows for cell in row[:200]]
+    return {mark for mark, fraction in _CLEAR_FRACTIONS.items() if any(map(fraction.fullmatch, cells))}
 
 
 def _encoding(sample: bytes, path: str) -> str:
@@ -117,7 +130,9 @@ def _encoding(sample: bytes, path: str) -> str:
 
 
 def _delimiter(lines: list[str]) -> str:
-    dialect = clevercsv.Sniffer().sniff("".join(lines[:50])[:65_536], delimiters=[",", ";", "\t", "|"])
+    text = "".join(lines[:50])[:65_536]
+    present = [delimiter for delimiter in ",;\t|" if delimiter in text]
+    dialect = None if present in ([], [","]) else clevercsv.Sniffer().sniff(text, delimiters=present)
     return (dialect and dialect.delimiter) or ","
 
 

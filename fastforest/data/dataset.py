@@ -13,7 +13,7 @@ from fastforest.data.limits import HOLD_BYTES, check_shape
 from fastforest.data.matrices import MatrixSource, matrix_blocks
 from fastforest.data.schema import Schema
 from fastforest.data.source import Source, quoted
-from fastforest.data.survey import EXACT_INTEGERS, survey_columns
+from fastforest.data.survey import is_exact, survey_columns
 from fastforest.data.table import open_source
 from fastforest.data.targets import Vector
 
@@ -214,7 +214,7 @@ def _is_exact(matrix: Any) -> bool:
     """Tell whether float64 can stand for a matrix. A sparse one has no other way."""
     if matrix.dtype.kind not in "iu" or matrix.dtype.itemsize < 8 or not isinstance(matrix, np.ndarray):
         return True
-    return max(-int(matrix.min()), int(matrix.max())) <= EXACT_INTEGERS
+    return is_exact(matrix)
 
 
 def named_columns(named: dict[str, list[str]]) -> list[str]:

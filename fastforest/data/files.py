@@ -59,11 +59,13 @@ class ParquetPart(Source):
         self.names = self.schema.names
         self.left_out = index_columns(self.schema)
         self.n_rows = self.metadata.num_rows
+        fields = zip(self.names, self.schema.types, strict=True)
+        self.text = {name for name, arrow_type in fields if values.family(arrow_type) == "text"}
 
     @contextmanager
     def _reader(self, names: list[str]) -> Iterator[pq.ParquetFile]:
         """Yield a reader that keeps text as dictionaries, as Parquet stores it."""
-        text = [name for name in names if values.family(self.schema.field(name).type) == "text"]
+        text = [name for name in names if name in self.text]
         with self.file.blamed(), self.file.open() as stream:
             yield pq.ParquetFile(
                 stream,
@@ -73,11 +75,17 @@ class ParquetPart(Source):
                 buffer_size=_BUFFER_BYTES,
             )
 
+    def types(self, names: list[str]) -> list[pa.DataType]:
+        """Return the columns' types without reading any row."""
+        with self._reader(names) as reader:
+            return reader.read_row_groups([], columns=names).select(names).schema.types
+
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns in bounded memory."""
         with self._reader(names) as reader:
-            yield reader.read_row_groups([], columns=names).select(names)
-            for batch in reader.iter_batches(block_rows(len(names)), columns=names):
+            is_one_block = self.metadata.num_rows <= block_rows(len(names))
+            yield (reader.read(names) if is_one_block else reader.read_row_groups([], names)).select(names)
+            for batch in () if is_one_block else reader.iter_batches(block_rows(len(names)), columns=names):
                 yield pa.Table.from_batches([batch]).select(names)
 
     def hold(self, names: list[str]) -> Source:

@@ -70,7 +70,8 @@ def series_to_arrow(series: Any, name: str) -> pa.Array | pa.ChunkedArray:
         series = series.sparse.to_dense()
     elif dtype.name.startswith("period"):
         series = series.dt.to_timestamp()
-    return to_arrow(series, name)
+    # Arrow's look at a Series takes far longer than the conversion of an array that knows Arrow.
+    return to_arrow(series.array if hasattr(series.array, "__arrow_array__") else series, name)
 
 
 class PolarsSource(Source):

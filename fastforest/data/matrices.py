@@ -79,7 +79,7 @@ def _as_array(X: Any) -> np.ndarray:
 
 
 def to_arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
-    """Convert a 1-D NumPy array or a pandas Series, with null for each kind of missing value."""
+    """Convert a 1-D array of NumPy or pandas, or a Series, with null for each kind of missing value."""
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in column {name!r}.")
     if isinstance(column, np.ndarray):

@@ -11,21 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fastforest.data import values
 from fastforest.data.columns import NUMBER, Column
+from fastforest.data.encoder import TableEncoder
 from fastforest.data.limits import MAX_COLUMNS, block_rows, no_rows_error
 from fastforest.data.matrices import MatrixSource, matrix_blocks
 from fastforest.data.source import Source, generated_names, regroup
 from fastforest.data.table import open_source
-
-# Up to this many rows, Python lists are quicker than calls into Arrow's kernels.
-_FEW_ROWS = 16
-_PYTHON_NUMBERS = frozenset(
-    pa.type_for_alias(alias).id
-    for alias in ("bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
-)
-_PYTHON_TEXT = frozenset(arrow_type.id for arrow_type in (pa.string(), pa.large_string(), pa.string_view()))
-_DICTIONARY = pa.dictionary(pa.int32(), pa.string()).id
 
 
 class Encoded(NamedTuple):
@@ -59,6 +50,7 @@ class Schema:
             index: column for index, column in sorted((described or {}).items()) if column != NUMBER
         }
         self._n_features = n_columns + sum(len(column.parts) for column in self._described.values())
+        self._last_encoder: TableEncoder | None = None
 
     @property
     def n_columns(self) -> int:
@@ -153,7 +145,7 @@ class Schema:
         source.require(keep, "columns that were asked for")
         names = self.match(source, owner, dict.fromkeys(keep, "verbatim") | dict(parse or {}))
         tables = self._tables(source, list(dict.fromkeys(names + keep)))
-        return ((table.select(keep), self._encode_table(table.select(names), names)) for table in tables)
+        return ((table.select(keep), self._encode_table(table.select(names))) for table in tables)
 
     def blocks(self, source: Source, names: list[str]) -> Iterator[Any]:
         """Yield the blocks of the columns of a source that stand for this schema's."""
@@ -161,7 +153,7 @@ class Schema:
             yield from matrix_blocks(matrix)
             return
         for table in self._tables(source, names):
-            yield self._encode_table(table, names)
+            yield self._encode_table(table)
 
     def _tables(self, source: Source, names: list[str]) -> Iterator[pa.Table]:
         table = None
@@ -205,23 +197,11 @@ class Schema:
                 f"X has {n_columns} features, but {owner} is expecting {self._n_columns} features as input."
             )
 
-    def _encode_table(self, table: pa.Table, names: list[str]) -> np.ndarray:
-        data = table.columns
-        if len(table) <= _FEW_ROWS:
-            features: list[Any] = []
-            for column, array, name in zip(self.columns, data, names, strict=True):
-                features.extend(_encode_few(column, array, name))
-            return np.array(features, np.float64).T
-        is_narrow = all(
-            column.fits_float32(array.type) for column, array in zip(self.columns, data, strict=True)
-        )
-        block = np.empty((len(table), self._n_features), np.float32 if is_narrow else np.float64, order="F")
-        feature = 0
-        for column, array, name in zip(self.columns, data, names, strict=True):
-            width = 1 + len(column.parts)
-            _encode_into(block[:, feature : feature + width], column, array, name)
-            feature += width
-        return block
+    def _encode_table(self, table: pa.Table) -> np.ndarray:
+        encoder = self._last_encoder
+        if encoder is None or not encoder.arrow_schema.equals(table.schema):
+            encoder = self._last_encoder = TableEncoder(self.columns, table.schema)
+        return encoder(table)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the schema as plain JSON values."""
@@ -264,26 +244,6 @@ class Schema:
 
     def __repr__(self) -> str:
         return f"Schema({self._n_columns} columns, {self._n_features} features)"
-
-
-def _encode_into(out: np.ndarray, column: Column, array: pa.ChunkedArray, name: str) -> None:
-    row = 0
-    for chunk in values.chunks(array):
-        column.encode(chunk, out[row : row + len(chunk)], name)
-        row += len(chunk)
-
-
-def _encode_few(column: Column, array: pa.ChunkedArray, name: str) -> Any:
-    """Return the features of a short column, each as a sequence with None or NaN for missing."""
-    arrow_type = array.type
-    type_id = arrow_type.id
-    if column is NUMBER and type_id in _PYTHON_NUMBERS:
-        return (array.to_pylist(),)
-    if column.is_text and (arrow_type.value_type.id if type_id == _DICTIONARY else type_id) in _PYTHON_TEXT:
-        return (list(map(column.code_of, array.to_pylist())),)
-    out = np.empty((len(array), 1 + len(column.parts)))
-    _encode_into(out, column, array, name)
-    return out.T.tolist()
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -17,7 +17,8 @@ from fastforest.data.columns import NUMBER, Column, unsupported_type_error, zone
 from fastforest.data.limits import MAX_LEVELS
 from fastforest.data.source import Source
 
-EXACT_INTEGERS = 2**53
+_EXACT_INTEGERS = 2**53
+_LONG_INTEGERS = pa.int64().id, pa.uint64().id
 
 
 class _LevelSurvey:
@@ -41,10 +42,10 @@ class _LevelSurvey:
             self.tallies = [self._merged()]
 
     def _merged(self) -> pa.Table:
-        groups = pa.concat_tables(self.tallies).group_by("level", use_threads=False)
-        return (
-            groups.aggregate([("rows", "sum")]).rename_columns({"rows_sum": "rows"}).select(["level", "rows"])
-        )
+        tally = pa.concat_tables(self.tallies)
+        levels = tally["level"].combine_chunks().dictionary_encode(null_encoding="encode")
+        rows = np.bincount(levels.indices.to_numpy(), tally["rows"].to_numpy()).astype(np.int64)
+        return pa.table([levels.dictionary, rows], names=["level", "rows"])
 
     def column(self) -> Column:
         if not self.tallies:
@@ -55,8 +56,8 @@ class _LevelSurvey:
         n_seen = len(tally)
         if n_seen > MAX_LEVELS:
             order = [("rows", "descending"), ("level", "ascending")]
-            tally = tally.take(pc.select_k_unstable(tally, MAX_LEVELS - 1, order))
-        levels = [_whole(level) for level in sorted(tally["level"].to_pylist())]
+            tally = tally.take(pc.sort_indices(tally, order)[: MAX_LEVELS - 1])
+        levels = list(map(_whole, tally["level"].sort().to_pylist()))
         return Column("category", tuple(levels), n_seen - len(levels)) if levels else NUMBER
 
 
@@ -72,8 +73,7 @@ class _RangeSurvey:
 
     def see(self, array: pa.Array) -> None:
         if self.kind == "number":
-            low, high = pc.min_max(array).as_py().values()
-            self.needs_anchors |= low is not None and max(-low, high) > EXACT_INTEGERS
+            self.needs_anchors |= not is_exact(values.filled(array))
             return
         array = array.drop_null()
         if getattr(array.type, "unit", None) == "ns" and not self.needs_anchors:
@@ -88,6 +88,8 @@ class _RangeSurvey:
                     del self.constant_parts[part]
 
     def column(self) -> Column:
+        if self.kind == "number":
+            return NUMBER
         parts = tuple(part for part in self.parts if part not in self.constant_parts)
         return Column(self.kind, time_zone=self.zone, parts=parts)
 
@@ -106,7 +108,7 @@ def survey_columns(
             raise unsupported_type_error(name, arrow_type)
         if index in categorical or family == "text" or pa.types.is_dictionary(arrow_type):
             surveys[name] = _LevelSurvey()
-        elif family != "number" or values.value_type(arrow_type) in (pa.int64(), pa.uint64()):
+        elif family != "number" or values.value_type(arrow_type).id in _LONG_INTEGERS:
             surveys[name] = _RangeSurvey(arrow_type, with_parts)
     for name, array in _counted_arrays(source, list(surveys), counted):
         surveys[name].see(array)
@@ -118,7 +120,9 @@ def survey_columns(
     for name, pieces in exact.items():
         anchors = choose_anchors(_distinct(np.concatenate(pieces)), columns[name].kind != "number")
         columns[name] = replace(columns[name], anchors=anchors)
-    return {index: columns[name] for index, name in enumerate(names) if columns.get(name, NUMBER) != NUMBER}
+    return {
+        index: columns[name] for index, name in enumerate(names) if columns.get(name, NUMBER) is not NUMBER
+    }
 
 
 def _counted_arrays(
@@ -134,6 +138,11 @@ def _counted_arrays(
                 yield name, array if counted is None else array.filter(counted[row : row + len(array)])
                 row += len(array)
         start += len(table)
+
+
+def is_exact(integers: np.ndarray) -> bool:
+    """Tell whether float64 keeps all of these apart."""
+    return max(-int(integers.min(initial=0)), int(integers.max(initial=0))) <= _EXACT_INTEGERS
 
 
 def _distinct(integers: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -14,38 +13,52 @@ TIME_PARTS = ("hour", "weekday", "month")
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": NANOSECONDS}
 # Below this mean length, copying chunks together is cheaper than a round of Python for each.
 _SHORT_CHUNK = 8192
+_PRIMITIVES = "INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 HALF_FLOAT FLOAT DOUBLE"
+
+
+def _type_ids(names: str) -> frozenset[int]:
+    """Return Arrow's numbers for kinds of type, which are much quicker to look up than the types."""
+    return frozenset(pa.types.TypesEnum[name].value for name in names.split())
+
+
+_PRIMITIVE_IDS = _type_ids(_PRIMITIVES)
+_NARROW_IDS = _type_ids("NA BOOL INT8 INT16 UINT8 UINT16 HALF_FLOAT FLOAT")
+_FAMILY_OF_ID = {
+    type_id: family
+    for family, names in {
+        "number": f"{_PRIMITIVES} NA BOOL DECIMAL32 DECIMAL64 DECIMAL128 DECIMAL256",
+        "text": "STRING LARGE_STRING STRING_VIEW",
+        "timestamp": "TIMESTAMP DATE32 DATE64",
+        "duration": "DURATION TIME32 TIME64",
+    }.items()
+    for type_id in _type_ids(names)
+}
 
 
 def value_type(arrow_type: pa.DataType) -> pa.DataType:
     """Return the type of the values, looking through dictionary and run-end encoding."""
-    if pa.types.is_dictionary(arrow_type) or pa.types.is_run_end_encoded(arrow_type):
-        return arrow_type.value_type
-    return arrow_type
-
-
-@lru_cache(maxsize=256)
-def _family_of_builtin(arrow_type: pa.DataType) -> str | None:
-    types = pa.types
-    families = {
-        "number": (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal, types.is_null),
-        "text": (types.is_string, types.is_large_string, types.is_string_view),
-        "timestamp": (types.is_timestamp, types.is_date),
-        "duration": (types.is_duration, types.is_time),
-    }
-    return next((name for name, tests in families.items() if any(test(arrow_type) for test in tests)), None)
+    is_encoded = isinstance(arrow_type, (pa.DictionaryType, pa.RunEndEncodedType))
+    return arrow_type.value_type if is_encoded else arrow_type
 
 
 def family(arrow_type: pa.DataType) -> str | None:
     """Return "number", "text", "timestamp" or "duration", or None for an unsupported type."""
-    arrow_type = value_type(arrow_type)
-    return None if isinstance(arrow_type, pa.BaseExtensionType) else _family_of_builtin(arrow_type)
+    return _FAMILY_OF_ID.get(value_type(arrow_type).id)
+
+
+def is_primitive(arrow_type: pa.DataType) -> bool:
+    """Tell whether a type is an integer or a float, without any encoding."""
+    return arrow_type.id in _PRIMITIVE_IDS
 
 
 def fits_float32(arrow_type: pa.DataType) -> bool:
     """Tell whether float32 holds every value of a numeric type exactly."""
-    if pa.types.is_integer(arrow_type):
-        return arrow_type.bit_width <= 16
-    return arrow_type in (pa.float32(), pa.float16(), pa.bool_(), pa.null())
+    return arrow_type.id in _NARROW_IDS
+
+
+def as_matrix(table: pa.Table) -> np.ndarray:
+    """Return columns of one primitive type as floats, with NaN for null."""
+    return table.to_tensor(null_to_nan=True, row_major=False).to_numpy()
 
 
 def chunks(column: pa.ChunkedArray) -> Iterator[pa.Array]:

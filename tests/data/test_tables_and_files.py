@@ -239,3 +239,47 @@ def test_header_of_numbers_is_not_predicted_as_a_row(tmp_path):
     with pytest.raises(ValueError, match="header=True"):
         predicted(schema, path)
     assert_array_equal(predicted(schema, Table(path, header=True)), [[1, 3]])
+
+
+@pytest.mark.parametrize(
+    ("last_rows", "options", "expected"),
+    [
+        ("2,0.25\nNA,\n", {}, [[2, 0.25], [np.nan, np.nan]]),
+        (",NA\n,\n", {}, [[np.nan, np.nan]]),
+        ("2.5, 7 \n", {}, [[2.5, 7]]),
+        ('3," ? "\n', {}, [[3, np.nan]]),
+        ('"1,000,000","2,000.5"\n', {}, [[10**6, 2000.5]]),
+        ("2, -999\n", {"missing": "-999"}, [[2, np.nan]]),
+    ],
+)
+def test_csv_rows_far_below_plain_numbers(tmp_path, last_rows, options, expected):
+    path = written(tmp_path, "a,b\n" + "1,0.5\n" * 300 + last_rows)
+    assert_array_equal(fitted(Table(path, **options)), [[1, 0.5]] * 300 + expected)
+
+
+@pytest.mark.parametrize("holds", [True, False])
+def test_csv_word_far_below_plain_numbers_is_named(tmp_path, monkeypatch, holds):
+    monkeypatch.setattr("fastforest.data.files.HOLD_BYTES", 2**20 * holds)
+    (tmp_path / "a.csv").write_text("a,b\n" + "1,0.5\n2,1.5\n" * 150)
+    (tmp_path / "b.csv").write_text("b,a\n0.5,1\nsoon,2\n")
+    with pytest.raises(ValueError, match="'b' holds numbers, but 'soon'"):
+        fitted(tmp_path)
+
+
+@pytest.mark.parametrize("n_rows", [1, 16, 17, 8193])
+@pytest.mark.parametrize("n_copies", [1, 8])
+def test_every_shape_of_table_encodes_alike(n_rows, n_copies):
+    columns = [
+        (pa.array([2**24 + 1, None, -3], pa.int32()), [2**24 + 1, np.nan, -3]),
+        (pa.array([255, 0, None], pa.uint8()), [255, 0, np.nan]),
+        (pa.array([None, 0.5, np.inf], pa.float16()), [np.nan, 0.5, np.inf]),
+        (pa.array([0.1, np.nan, None]), [0.1, np.nan, np.nan]),
+        (pa.array([True, None, False]), [1, np.nan, 0]),
+        (pa.array([5, 6, None], pa.duration("s")), [5, 6, np.nan]),
+        (pa.array(["é", "z", None]).dictionary_encode(), [1, 0, np.nan]),
+    ] * n_copies
+    table = pa.table({str(index): array for index, (array, _) in enumerate(columns)})
+    rows = np.arange(n_rows + 1) % 3
+    chunked = pa.Table.from_batches(table.take(rows).to_batches(1000)).slice(1)
+    expected = np.transpose([numbers for _, numbers in columns])[rows[1:]]
+    assert_array_equal(predicted(read_training(table, None).schema, chunked), expected)
