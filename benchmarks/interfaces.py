@@ -95,8 +95,8 @@ def run_command(*arguments: Any) -> None:
             raise RuntimeError(f"fastforest {arguments[0]} failed")
 
 
-def _calls(table: pa.Table, name: str, path: Path) -> list[Callable[[], Any]]:
-    """Return the fit, the prediction, and polars' conversion if there is one."""
+def fit_and_predict(table: pa.Table, name: str, path: Path) -> list[Callable[[], Any]]:
+    """Return the fit, the prediction, and then polars' conversion if there is one."""
     make, read = INTERFACES[name]
     forest = RandomForestClassifier(2, max_depth=4, n_jobs=N_THREADS, random_state=0)
     if read is None:
@@ -121,7 +121,7 @@ def compare(names: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in names:
             table, path = SHAPES[name].generate(), Path(folder, name)
-            cases = {interface: _calls(table, interface, path) for interface in INTERFACES}
+            cases = {interface: fit_and_predict(table, interface, path) for interface in INTERFACES}
             for interface, calls in (cases | {"command line, csv": _commands(table, path)}).items():
                 seconds = [figure(best_timing(call).seconds, 2) for call in calls]
                 print_row([name, interface, *seconds, *[""] * (3 - len(seconds))])

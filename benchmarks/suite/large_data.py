@@ -1,4 +1,4 @@
-"""Fits from a Parquet folder: holding all ranks, in groups of trees, and on two Dask workers."""
+"""A Parquet folder: fits that hold all ranks or grow groups of trees, alone and on two Dask workers."""
 
 import tempfile
 from functools import cache
@@ -45,9 +45,10 @@ class OnDask(Timed):
     def setup(self, size, ranks):
         from distributed import Client
 
-        from fastforest.dask import fit
+        from fastforest.dask import fit, predict
 
-        self.fit, self.folder, self.forest = fit, folder_of(size)[1], forest_for(size, ranks)
+        self.fit, self.predict = fit, predict
+        self.folder, self.forest = folder_of(size)[1], forest_for(size, ranks)
         self.client = Client(n_workers=2, threads_per_worker=1, dashboard_address=None)
         self.time_fit()  # the workers load their kernels
 
@@ -56,3 +57,6 @@ class OnDask(Timed):
 
     def time_fit(self, *_):
         self.fit(self.forest, self.folder, "y", client=self.client)
+
+    def time_predict(self, *_):
+        self.predict(self.forest, self.folder).compute()
