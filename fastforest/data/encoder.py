@@ -26,11 +26,11 @@ class TableEncoder:
         types = arrow_schema.types
         by_type: dict[int | None, list[int]] = defaultdict(list)
         for index, (column, arrow_type) in enumerate(zip(columns, types, strict=True)):
-            by_type[arrow_type.id if column is NUMBER and values.is_primitive(arrow_type) else None].append(
-                index
-            )
+            is_plain = column is NUMBER and values.is_primitive(arrow_type)
+            by_type[arrow_type.id if is_plain else None].append(index)
         is_narrow = all(column.fits_float32(kind) for column, kind in zip(columns, types, strict=True))
         self._dtype = np.float32 if is_narrow else np.float64
+        # Columns of one numeric type are converted in groups; of the single ones, some as Python's cells.
         self._single = by_type.pop(None, [])
         self._groups = [group for group in by_type.values() if len(group) >= _MANY_COLUMNS]
         self._single += [index for group in by_type.values() if len(group) < _MANY_COLUMNS for index in group]
@@ -43,6 +43,8 @@ class TableEncoder:
     def __call__(self, table: pa.Table) -> np.ndarray:
         """Return the features of a table's rows."""
         n_rows = len(table)
+        if n_rows <= _FEW_ROWS and len(self._cells) == len(self._columns):
+            return np.array(self._python_rows(table), self._dtype)
         block = np.empty((n_rows, self._first[-1]), self._dtype, order="F")
         left: Sequence[int] = range(len(self._columns))
         if n_rows <= _SHORT_ROWS:
@@ -50,17 +52,16 @@ class TableEncoder:
                 block.T[[self._first[index] for index in group]] = values.as_matrix(table.select(group)).T
             left = self._single
         if n_rows <= _FEW_ROWS and self._cells:
-            block[:, self._cell_features] = self._python_rows(table)
+            block[:, self._cell_features] = self._python_rows(table.select(self._cells))
             left = self._not_cells
         for index in left:
             self._encode_column(table, index, block[:, self._first[index] : self._first[index + 1]])
         return block
 
     def _python_rows(self, table: pa.Table) -> list[list[float | None]]:
-        cells = table if len(self._cells) == len(self._columns) else table.select(self._cells)
         return [
             [code(cell) if code else cell for code, cell in zip(self._coders, row.values(), strict=True)]
-            for batch in cells.to_batches()
+            for batch in table.to_batches()
             for row in batch.to_struct_array().to_pylist()
         ]
 

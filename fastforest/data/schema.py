@@ -117,6 +117,8 @@ class Schema:
         """Return the blocks of data to predict on, in row order. `owner` names the model in errors."""
         if isinstance(X, Encoded):
             return iter([X.block])
+        if type(X) is pa.Table and len(X) == 1 and X.schema.names == self._names:
+            return iter([self._encode_table(X)])  # there is nothing to match or regroup
         source = open_source(X)
         if isinstance(source, MatrixSource) and source.is_numeric and self.is_plain and not source.left_out:
             self._check_width(source.n_columns, owner)

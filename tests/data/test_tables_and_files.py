@@ -283,3 +283,14 @@ def test_every_shape_of_table_encodes_alike(n_rows, n_copies):
     chunked = pa.Table.from_batches(table.take(rows).to_batches(1000)).slice(1)
     expected = np.transpose([numbers for _, numbers in columns])[rows[1:]]
     assert_array_equal(predicted(read_training(table, None).schema, chunked), expected)
+
+
+def test_single_rows_of_changing_types_and_order():
+    schema = read_training(TABLE, None).schema
+    recast = TABLE.cast(pa.schema({"n": pa.float32(), "b": pa.int8(), "t": pa.string_view()}))
+    for table in TABLE, recast, TABLE.select(["b", "t", "n"]), TABLE:
+        assert_array_equal(
+            np.vstack([predicted(schema, table.slice(row, 1)) for row in range(3)]), ENCODED[:3]
+        )
+    with pytest.raises(ValueError, match="'n' held numbers at fit, but holds text"):
+        predicted(schema, TABLE[:1].set_column(0, "n", [["one"]]))
