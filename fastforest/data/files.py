@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _NOT_DATA = re.compile(r"(\.(md|json|ya?ml|crc|log|ini)|/(readme|license)[^/]*)$", re.IGNORECASE)
 _BUFFER_BYTES = 2**16  # for each column; without a buffer, Arrow reads a row group whole, however large
+_THREADED_ROWS = 2000  # handing a shorter column to a thread costs more than decoding it
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -82,20 +83,23 @@ class ParquetPart(Source):
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns in bounded memory."""
+        if self.metadata.num_rows <= block_rows(len(names)):
+            yield self._read_whole(names)
+            return
         with self._reader(names) as reader:
-            is_one_block = self.metadata.num_rows <= block_rows(len(names))
-            yield (reader.read(names) if is_one_block else reader.read_row_groups([], names)).select(names)
-            for batch in () if is_one_block else reader.iter_batches(block_rows(len(names)), columns=names):
+            yield reader.read_row_groups([], columns=names).select(names)
+            for batch in reader.iter_batches(block_rows(len(names)), columns=names):
                 yield pa.Table.from_batches([batch]).select(names)
+
+    def _read_whole(self, names: list[str]) -> pa.Table:
+        with self._reader(names) as reader:
+            return reader.read(names, use_threads=self.metadata.num_rows > _THREADED_ROWS).select(names)
 
     def hold(self, names: list[str]) -> Source:
         """Read a file that is surely small in one call, which is a fifth quicker than in batches."""
         groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
         n_bytes = max(sum(group.total_byte_size for group in groups), 8 * self.metadata.num_rows * len(names))
-        if n_bytes > HOLD_BYTES:
-            return self
-        with self._reader(names) as reader:
-            return TableSource(reader.read(names).select(names))
+        return self if n_bytes > HOLD_BYTES else TableSource(self._read_whole(names))
 
 
 class ArrowPart(Source):
