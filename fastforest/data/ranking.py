@@ -1,6 +1,7 @@
 """Turn blocks of floats into ranks, for fitting and for prediction alike."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -112,10 +113,10 @@ def _weighted_rows(blocks: Iterable[Any], weights: np.ndarray | None) -> Iterato
         start += block.shape[0]
 
 
-def _strided(matrix: np.ndarray, first_row: int = 0) -> ranking.Strided:
+def _strided(matrix: np.ndarray) -> ranking.Strided:
     if matrix.flags.f_contiguous:
-        return ranking.Strided(as_input(matrix.ravel("F")[first_row:]), 1, len(matrix))
-    return ranking.Strided(as_input(matrix[first_row:].ravel()), matrix.shape[1], 1)
+        return ranking.Strided(as_input(matrix.ravel("F")), 1, len(matrix))
+    return ranking.Strided(as_input(matrix.ravel()), matrix.shape[1], 1)
 
 
 def _rank_into(ranks: np.ndarray, start: int, block: np.ndarray, bins: Bins, n_workers: int) -> None:
@@ -125,29 +126,27 @@ def _rank_into(ranks: np.ndarray, start: int, block: np.ndarray, bins: Bins, n_w
             f"A block of shape {block.shape} does not fit the model's {bins.n_features} features."
         )
     # Many edges are worth keeping in the cache for as many rows.
-    most_rows = max(64, max(_TASK_CELLS, len(bins.edges)) // n_features)
+    most_rows = max(ranking.BLOCK_ROWS, max(_TASK_CELLS, len(bins.edges)) // n_features)
     n_workers = min(n_workers, 1 + block.size // _TASK_CELLS)
     tasks = divide_rows(0, n_rows, most_rows, n_workers)
-    job = _new_job(block, _strided(ranks, start), bins, tasks.step, n_workers)
+    job = _new_job(block, ranks[start:], bins, tasks.step, n_workers)
     ranking.find_ranks(job, len(tasks), n_workers)
 
 
 def _new_job(
-    block: np.ndarray, ranks: ranking.Strided, bins: Bins, rows_per_task: int, n_workers: int
+    block: np.ndarray, ranks: np.ndarray, bins: Bins, rows_per_task: int, n_workers: int
 ) -> ranking.RankJob:
-    space = (
-        scratch(n_workers, ranking.BLOCK_ROWS, np.float64),
-        scratch(n_workers, ranking.BLOCK_ROWS, np.int32),
-    )
-    return ranking.RankJob(
-        _strided(block), ranks, len(block), bins.n_features, rows_per_task, bins.guided, *space
-    )
+    n_cells = rows_per_task * min(ranking.GROUP, bins.n_features)
+    sizes = n_cells, n_cells, ranking.BLOCK_ROWS, ranking.BLOCK_ROWS
+    space = map(partial(scratch, n_workers), sizes, (block.dtype, RANK, np.float64, np.int32))
+    extent = len(block), bins.n_features, rows_per_task
+    return ranking.RankJob(_strided(block), ranks.ravel(), *extent, bins.guided, ranking.Scratch(*space))
 
 
 @Standby
 def _rank_row(bins: Bins) -> Ready:
     values, ranks = np.zeros((1, bins.n_features)), np.zeros((1, bins.n_features), RANK)
-    return Ready(ranking.find_ranks.bind(_new_job(values, _strided(ranks), bins, 1, 1)), values, ranks)
+    return Ready(ranking.find_ranks.bind(_new_job(values, ranks, bins, 1, 1)), values, ranks)
 
 
 def training_blocks(ranks: Any) -> Iterator[tuple[slice, np.ndarray]]:

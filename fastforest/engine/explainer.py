@@ -12,7 +12,7 @@ from fastforest.engine.runtime.pointers import as_input, scratch
 from fastforest.engine.shapley import Batch, Job, Model, Path, explain_rows
 from fastforest.engine.shapley_row import LoneRow
 from fastforest.engine.subtrees import node_depths, sum_leaves
-from fastforest.engine.walk import values_of
+from fastforest.engine.values import values_of
 
 _MAX_VECTORS = 8  # a task's rows are the bits of an integer
 _WINDOW = 32  # and so are the values, such as classes, that one pass explains

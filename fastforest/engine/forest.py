@@ -35,6 +35,13 @@ class Routes(NamedTuple):
 
 
 @step
+def with_levels(routes: Routes, has_levels: bool) -> Routes:
+    """Restate `has_levels` as a constant, so that a loop over numeric trees pays nothing for categories."""
+    node_start, child, feature_code, threshold, level_start, level_order, _ = routes
+    return Routes(node_start, child, feature_code, threshold, level_start, level_order, has_levels)
+
+
+@step
 def goes_right(routes: Routes, tree: int, node: int, ranks: Pointer) -> bool:
     """Tell which way a row, given as its ranks, goes at a node. At a leaf the answer is no."""
     code = int64(routes.feature_code[node])

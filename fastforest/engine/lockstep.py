@@ -8,78 +8,67 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from fastforest.engine.forest import Routes, goes_right
+from fastforest.engine.crowds import Block
+from fastforest.engine.dtypes import ROW
+from fastforest.engine.forest import Routes, goes_right, with_levels
 from fastforest.engine.runtime.compiling import step
+from fastforest.engine.runtime.lanes import LANES, load, spread, store
 from fastforest.engine.runtime.pointers import Pointer, scratch
 
-WALKERS = 256
-_STEPS_BETWEEN_SWEEPS = 5
+WALKERS = 512
 
 
 class Walkers(NamedTuple):
-    """Walkers by number, and the numbers and nodes of those still on their way."""
+    """Walkers by number, and the numbers of those still on their way."""
 
-    ranks_at: Pointer
+    node: Pointer
     tree: Pointer
     row: Pointer
-    end: Pointer
     moving: Pointer
-    moving_ranks_at: Pointer
-    first_steps: Pointer
-    """How long a sweep for arrivals can wait, to judge by the last walkers."""
-    node: Pointer
 
 
 def new_walkers(n_workers: int) -> Walkers:
-    """Return space for each worker's walkers."""
-    return Walkers(*(scratch(n_workers, WALKERS, np.int64) for _ in Walkers._fields))
+    """Return each worker's space: for `WALKERS`, and for a last crowd of as many."""
+    kinds = np.int64, ROW, ROW, ROW
+    return Walkers(*(scratch(n_workers, 2 * WALKERS + LANES, kind) for kind in kinds))
 
 
 @step
-def _step_all(routes: Routes, ranks: Pointer, walkers: Walkers, count: int, has_levels: bool) -> None:
-    node_start, children, feature_code, threshold, level_start, level_order, _ = routes
-    routes = Routes(node_start, children, feature_code, threshold, level_start, level_order, has_levels)
-    for i in range(count):
-        node, row = walkers.node[i], ranks + walkers.moving_ranks_at[i]
-        right = goes_right(routes, walkers.tree[walkers.moving[i]], node, row)
-        child = int64(routes.child[node])
-        walkers.node[i] = node + (child & ~(child >> 63)) + right
+def add_walkers(walkers: Walkers, count: int, tree: int, node: int, rows: Pointer, size: int) -> None:
+    """Put rows at a node, after `count` other walkers."""
+    for first in range(0, size, LANES):
+        store(walkers.node, count + first, spread(node))
+        store(walkers.tree, count + first, spread(ROW(tree)))
+        store(walkers.row, count + first, load(rows, first))
 
 
 @step
-def advance(routes: Routes, ranks: Pointer, walkers: Walkers, count: int, n_steps: int) -> None:
-    """Take steps with all moving walkers. One at a leaf stays there."""
-    for _ in range(n_steps):
-        # Each call gets a constant, so that numeric forests pay nothing for categories.
-        if routes.has_levels:
-            _step_all(routes, ranks, walkers, count, True)
-        else:
-            _step_all(routes, ranks, walkers, count, False)
+def _step_all(routes: Routes, block: Block, walkers: Walkers, n_moving: int) -> None:
+    for i in range(n_moving):
+        walker = walkers.moving[i]
+        node, ranks = walkers.node[walker], block.ranks + walkers.row[walker] * block.n_features
+        walkers.node[walker] = (
+            node + routes.child[node] + goes_right(routes, walkers.tree[walker], node, ranks)
+        )
 
 
 @step
-def set_off(walkers: Walkers, count: int) -> None:
-    """Mark the first `count` walkers as moving."""
-    for i in range(count):
-        walkers.moving[i], walkers.moving_ranks_at[i] = i, walkers.ranks_at[i]
+def _drop_arrivals(routes: Routes, walkers: Walkers, n_moving: int) -> int:
+    kept = int64(0)
+    for i in range(n_moving):
+        walker = walkers.moving[kept] = walkers.moving[i]
+        kept += routes.child[walkers.node[walker]] >= 0
+    return kept
 
 
 @step
-def walk_to_leaves(routes: Routes, ranks: Pointer, walkers: Walkers, count: int) -> None:
-    """Take `count` walkers, whose `node`, `tree` and `ranks_at` are set, to their leaves in `end`."""
-    set_off(walkers, count)
-    n_started, n_steps = count, max(1, walkers.first_steps[0])
-    n_taken, n_without_sweep = 0, n_steps - 1
+def walk_to_leaves(routes: Routes, block: Block, walkers: Walkers, count: int) -> None:
+    """Move the first `count` walkers to their leaves."""
+    for walker in range(count):
+        walkers.moving[walker] = walker
     while count:
-        advance(routes, ranks, walkers, count, n_steps)
-        n_taken, n_steps = n_taken + n_steps, _STEPS_BETWEEN_SWEEPS
-        kept = 0
-        for i in range(count):
-            node, walker, ranks_at = walkers.node[i], walkers.moving[i], walkers.moving_ranks_at[i]
-            walkers.end[walker], walkers.node[kept] = node, node
-            walkers.moving[kept], walkers.moving_ranks_at[kept] = walker, ranks_at
-            kept += routes.child[node] >= 0
-        count = kept
-        if 3 * count > 2 * n_started:
-            n_without_sweep = n_taken + 1
-    walkers.first_steps[0] = n_without_sweep
+        count = _drop_arrivals(routes, walkers, count)
+        if routes.has_levels:
+            _step_all(with_levels(routes, True), block, walkers, count)
+        else:
+            _step_all(with_levels(routes, False), block, walkers, count)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.engine.dtypes import RANK
-from fastforest.engine.forest import Forest, Routes, goes_right
+from fastforest.engine.forest import Forest, Routes, goes_right, with_levels
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, pick, rows_of, scratch
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.walk import Values, values_of
+from fastforest.engine.values import Values, values_of
 
 _WALKERS = 256
 _STEPS_BETWEEN_SWEEPS = 4
@@ -119,8 +119,7 @@ def _add_change(values: Values, old: int, new: int, changes: Pointer) -> None:
 
 @step
 def _permute_rows(job: _Job, walkers: _Walkers, tree: int, row: int, stop: int, has_levels: bool) -> None:
-    node_start, child, feature_code, threshold, level_start, level_order, _ = job.routes
-    routes = Routes(node_start, child, feature_code, threshold, level_start, level_order, has_levels)
+    routes = with_levels(job.routes, has_levels)
     while row < stop:
         count = np.int64(0)
         while count < _WALKERS and row < stop:
@@ -140,7 +139,6 @@ def _permute(job: _Job, task: int, worker: int) -> None:
     walkers, first = rows_of(job.walkers, worker), job.first_row + task * job.rows_per_task
     stop = min(first + job.rows_per_task, job.stop_row)
     for tree in range(job.n_trees):
-        # Each call gets a constant, so that numeric forests pay nothing for categories.
         if job.routes.has_levels:
             _permute_rows(job, walkers, tree, first, stop, True)
         else:

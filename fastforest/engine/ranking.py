@@ -7,10 +7,16 @@ from numba import int64
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.guides import Guided, cell_of, last_cell
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import Pointer, pick, prefetch
+from fastforest.engine.runtime.lanes import LANES, count_bits, load, mask_bits
+from fastforest.engine.runtime.pointers import Pointer, pick, rows_of
 from fastforest.engine.runtime.threads import Kernel
+from fastforest.engine.transposing import transpose
 
 BLOCK_ROWS = 256
+GROUP = 1024
+"""The most features whose values are copied into columns at once."""
+
+_HALVINGS_PER_VECTOR = 3
 
 
 class Strided(NamedTuple):
@@ -21,17 +27,25 @@ class Strided(NamedTuple):
     feature_stride: int
 
 
+class Scratch(NamedTuple):
+    """A worker's space: a task's rows of a group of features, by column, and a block of one feature."""
+
+    values: Pointer
+    ranks: Pointer
+    block: Pointer
+    found: Pointer
+
+
 class RankJob(NamedTuple):
-    """Values, the ranks to fill, and edges that end in infinity. `block` and `found` are scratch."""
+    """Values in either order, their ranks by row, and edges that end in infinity."""
 
     values: Strided
-    ranks: Strided
+    ranks: Pointer
     n_rows: int
     n_features: int
     rows_per_task: int
     edges: Guided
-    block: Pointer
-    found: Pointer
+    scratch: Scratch
 
 
 class EntryJob(NamedTuple):
@@ -46,40 +60,79 @@ class EntryJob(NamedTuple):
 
 
 @step
-def _rank_block(guided: Guided, feature: int, block: Pointer, size: int, found: Pointer) -> None:
-    """Search for a block of values in lockstep, so that cache misses overlap and nothing branches."""
+def _compare_with_all(edges: Pointer, last: int, block: Pointer, size: int, found: Pointer) -> None:
+    for i in range(size):
+        found[i] = 0
+    for edge in range(last):
+        limit = edges[edge]
+        for i in range(size):
+            found[i] += limit < block[i]
+
+
+@step
+def _search(guided: Guided, feature: int, block: Pointer, size: int, found: Pointer) -> None:
+    """Narrow each value down to a vector of edges, all in lockstep so that cache misses overlap."""
     edges, n_below = guided.values + guided.value_start[feature], guided.n_below + guided.cell_start[feature]
     last = guided.value_start[feature + 1] - guided.value_start[feature] - 1
     origin, scale, cells = guided.origin[feature], guided.scale[feature], float(last_cell(guided, feature))
     for i in range(size):
         found[i] = cell_of(block[i], origin, scale, cells)
+    if guided.n_halvings[feature] <= 1:
+        for i in range(size):
+            found[i] = n_below[found[i]] + (edges[n_below[found[i]]] < block[i])
+        return
     for i in range(size):
-        rank = found[i] = n_below[found[i]]
-        prefetch(edges, rank)
-    for halving in range(guided.n_halvings[feature] - 1, -1, -1):
+        found[i] = n_below[found[i]]
+    for halving in range(guided.n_halvings[feature] - 1, _HALVINGS_PER_VECTOR - 1, -1):
         stride = 1 << halving
         for i in range(size):
             rank = int64(found[i])
             found[i] = pick(edges[min(rank + stride - 1, last)] < block[i], rank + stride, rank)
     for i in range(size):
+        first = min(found[i], last + 1 - LANES)
+        found[i] = first + count_bits(mask_bits(load(edges, first) < block[i]))
+
+
+@step
+def _rank_block(guided: Guided, feature: int, block: Pointer, size: int, found: Pointer) -> None:
+    last = guided.value_start[feature + 1] - guided.value_start[feature] - 1
+    if last < LANES:
+        _compare_with_all(guided.values + guided.value_start[feature], last, block, size, found)
+    else:
+        _search(guided, feature, block, size, found)
+    for i in range(size):
         found[i] = found[i] if block[i] == block[i] else MISSING
+
+
+@step
+def _rank_column(
+    guided: Guided, feature: int, values: Pointer, size: int, ranks: Pointer, space: Scratch
+) -> None:
+    for first in range(0, size, BLOCK_ROWS):
+        count, some_values, some_ranks = min(BLOCK_ROWS, size - first), values + first, ranks + first
+        for i in range(count):
+            space.block[i] = some_values[i]
+        _rank_block(guided, feature, space.block, count, space.found)
+        for i in range(count):
+            some_ranks[i] = space.found[i]
 
 
 @Kernel
 def find_ranks(job: RankJob, task: int, worker: int) -> None:
-    """Rank a run of rows in all features."""
-    block, found, start = job.block[worker], job.found[worker], task * job.rows_per_task
-    stop = min(start + job.rows_per_task, job.n_rows)
-    for feature in range(job.n_features):
-        for first in range(start, stop, BLOCK_ROWS):
-            size = min(BLOCK_ROWS, stop - first)
-            values = job.values.items + (first * job.values.row_stride + feature * job.values.feature_stride)
-            ranks = job.ranks.items + (first * job.ranks.row_stride + feature * job.ranks.feature_stride)
-            for i in range(size):
-                block[i] = values[i * job.values.row_stride]
-            _rank_block(job.edges, feature, block, size, found)
-            for i in range(size):
-                ranks[i * job.ranks.row_stride] = found[i]
+    """Rank a run of rows in all features, each from a column so that its edges stay in the cache."""
+    space, values, start = rows_of(job.scratch, worker), job.values, task * job.rows_per_task
+    size = min(job.rows_per_task, job.n_rows - start)
+    for first in range(0, job.n_features, GROUP):
+        count, stride = min(GROUP, job.n_features - first), values.feature_stride
+        columns = values.items + (start * values.row_stride + first * values.feature_stride)
+        if values.row_stride > 1:
+            transpose(columns, values.row_stride, space.values, size, size, count)
+            columns, stride = space.values, size
+        for k in range(count):
+            _rank_column(job.edges, first + k, columns + k * stride, size, space.ranks + k * size, space)
+        transpose(
+            space.ranks, size, job.ranks + (start * job.n_features + first), job.n_features, count, size
+        )
 
 
 @Kernel

@@ -34,7 +34,7 @@ from fastforest.engine.runtime.lanes import (
 )
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.walk import Values
+from fastforest.engine.values import Values
 
 
 class Path(NamedTuple):

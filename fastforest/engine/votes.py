@@ -8,7 +8,7 @@ import numpy as np
 from fastforest.engine.forest import Forest
 from fastforest.engine.runtime.pointers import Pointer, as_input
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.walk import Values, values_of
+from fastforest.engine.values import Values, values_of
 
 
 class _Job(NamedTuple):

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from fastforest.data.bins import Bins
 from fastforest.data.ranking import rank_blocks
 from fastforest.data.schema import Schema
-from fastforest.engine import small_trees, walk
+from fastforest.engine import walk
 from fastforest.engine.forest import Forest
 from fastforest.estimators.batches import prediction_batches
 from fastforest.estimators.parameters import (
@@ -103,7 +103,7 @@ class FittedTrees(FittedColumns):
 
     def _mean_of(self, ranks: np.ndarray) -> np.ndarray:
         """Return the mean of the trees' leaf values: shape (n_rows, forest_.n_values)."""
-        return mean_leaf_values(self.forest_, ranks, self._workers_for(ranks))
+        return walk.mean_predictions(self.forest_, ranks, self._workers_for(ranks))
 
     def _mean_values(self, X: Any) -> np.ndarray:
         return join_rows([self._mean_of(ranks) for ranks in self._rank(X, reuses=True)])
@@ -154,13 +154,6 @@ class FittedTrees(FittedColumns):
         n_workers = count_workers(self.n_jobs)
         leaves = [walk.find_leaves(self.forest_, ranks, n_workers) for ranks in self._rank(X)]
         return np.concatenate(leaves, dtype=np.intp)
-
-
-def mean_leaf_values(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
-    """Return the mean of the trees' leaf values: shape (n_rows, forest.n_values)."""
-    totals = small_trees.sum_predictions(forest, ranks, n_workers)
-    totals /= forest.n_trees
-    return totals
 
 
 def join_rows(blocks: list[np.ndarray]) -> np.ndarray:

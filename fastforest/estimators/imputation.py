@@ -10,8 +10,8 @@ from fastforest.data.ranking import rank_blocks
 from fastforest.data.schema import Schema
 from fastforest.engine.criteria import Target
 from fastforest.engine.forest import Forest
+from fastforest.engine.walk import mean_predictions
 from fastforest.estimators.classification import shares_by_output
-from fastforest.estimators.fitted import mean_leaf_values
 from fastforest.estimators.regression import LARGEST_TARGET
 
 MAX_FILL_LEVELS = 1024
@@ -95,7 +95,7 @@ def fill_round(
     for feature, forest in forests.items():
         missing, step = np.flatnonzero(is_missing[:, feature]), _SHARES_PER_BLOCK // forest.n_values
         for rows in (missing[first : first + step] for first in range(0, len(missing), step)):
-            means = mean_leaf_values(forest, ranks[rows], n_workers)
+            means = mean_predictions(forest, ranks[rows], n_workers)
             if feature in codes:
                 shares = shares_by_output(means, (len(codes[feature]),))[0]
                 matrix[rows, feature] = codes[feature][shares.argmax(axis=1)]

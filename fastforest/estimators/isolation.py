@@ -15,7 +15,7 @@ from fastforest.data.filling import rereadable
 from fastforest.data.ranking import rank_blocks
 from fastforest.engine.forest import Forest
 from fastforest.engine.runtime.randomness import derive_seeds
-from fastforest.engine.small_trees import sum_predictions
+from fastforest.engine.walk import mean_predictions
 from fastforest.estimators.fitted import FittedTrees, join_rows, on_one_fit
 from fastforest.estimators.isolation_trees import (
     RawTrees,
@@ -202,8 +202,8 @@ class IsolationForest(OutlierMixin, FittedTrees):
         return float(np.quantile(counted, self.contamination))
 
     def _scores(self, forest: Forest, blocks: Iterable[np.ndarray]) -> np.ndarray:
-        sums = join_rows([sum_predictions(forest, ranks, count_workers(self.n_jobs)) for ranks in blocks])
-        return -np.exp2(sums[:, 0] / -forest.n_trees)
+        depths = join_rows([mean_predictions(forest, ranks, count_workers(self.n_jobs)) for ranks in blocks])
+        return -np.exp2(-depths[:, 0])
 
     def _check_loaded(self) -> None:
         super()._check_loaded()

@@ -32,7 +32,7 @@ class Fit:
         return np.concatenate(list(rank_blocks([X], self.bins, 1)))
 
     def predict(self, X, n_workers=1):
-        return walk.sum_predictions(self.forest, self.rank(X), n_workers) / self.forest.n_trees
+        return walk.mean_predictions(self.forest, self.rank(X), n_workers)
 
 
 def assert_same_forest(first, second):

@@ -16,14 +16,12 @@ def fitted(seed, criterion, n_classes, n_levels):
     return Fit(X, y, criterion, n_trees=5, bootstrap=True, n_levels=[0, 0, 0, n_levels]), new
 
 
-@pytest.fixture(params=[False, True], ids=["lockstep", "sorted"])
-def _either_walk(request, monkeypatch):
-    if request.param:
-        monkeypatch.setattr(walk, "_SORTED_NODES", 0)
-        monkeypatch.setattr(walk, "_SORTED_ROWS", 0)
+@pytest.fixture(params=[5, 60, 600, 4096])
+def _any_task_size(request, monkeypatch):
+    monkeypatch.setattr(walk, "_TASK_CELLS", 4 * request.param)
 
 
-@pytest.mark.usefixtures("_either_walk")
+@pytest.mark.usefixtures("_any_task_size")
 @pytest.mark.parametrize("case", [(0, "squared_error", 0, 0), (1, "gini", 2, 9), (2, "gini", 6, 9)], ids=str)
 def test_fast_traversal_equals_plain_traversal(case):
     fit, new = fitted(*case)

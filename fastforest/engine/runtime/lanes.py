@@ -306,3 +306,72 @@ def halve_quads(_: Any, front: Any, back: Any) -> Any:
         )
 
     return types.UniTuple(front, 2)(front, back), emit
+
+
+@intrinsic
+def gather_rows(_: Any, pointer: Any, rows: Any, stride: Any) -> Any:
+    """Load ``pointer[rows[k] * stride]`` into lane `k`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = ir.Constant(context.get_value_type(signature.return_type), None)
+        for k in range(LANES):
+            row = builder.load(address(context, builder, rows, args[1], cgutils.intp_t(k)))
+            index = builder.mul(context.cast(builder, row, rows.dtype, types.intp), args[2])
+            value = builder.load(address(context, builder, pointer, args[0], index))
+            result = builder.insert_element(result, value, _I32(k))
+        return result
+
+    return LanesType(pointer.dtype)(pointer, rows, types.intp), emit
+
+
+@intrinsic
+def compress(_: Any, vector: Any, bits: Any) -> Any:
+    """Move the lanes whose bits are set to the front, in order; the others follow."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        orders = [sorted(range(LANES), key=lambda k: ~mask >> k & 1) for mask in range(2**LANES)]
+        text = cgutils.make_bytearray(bytes(k for order in orders for k in order))
+        kind = ir.VectorType(cgutils.int8_t, LANES)
+        table = builder.bitcast(
+            context.insert_unique_const(builder.module, "orders", text), kind.as_pointer()
+        )
+        order = builder.zext(builder.load(builder.gep(table, [args[1]]), align=1), ir.VectorType(_I32, LANES))
+        result = args[0]
+        for k in map(_I32, range(LANES)):  # LLVM turns this pattern into one instruction
+            value = builder.extract_element(args[0], builder.extract_element(order, k))
+            result = builder.insert_element(result, value, k)
+        return result
+
+    return vector(vector, types.intp), emit
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    """Return how many bits are set."""
+    return types.intp(types.intp), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def transpose_square(_: Any, source: Any, source_stride: Any, target: Any, target_stride: Any) -> Any:
+    """Copy eight vectors, `source_stride` apart, so that their lanes become vectors `target_stride` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def vector_at(side: int, k: int) -> Any:
+            index = builder.mul(args[side + 1], cgutils.intp_t(k))
+            start = address(context, builder, source, args[side], index, LANES)
+            return builder.bitcast(start, ir.VectorType(start.type.pointee, LANES).as_pointer())
+
+        vectors, half = [builder.load(vector_at(0, k), align=1) for k in range(LANES)], LANES // 2
+        for _ in range(3):  # each round of interleaving swaps a bit of the row with one of the lane
+            vectors = [
+                builder.shuffle_vector(
+                    vectors[k // 2],
+                    vectors[k // 2 + half],
+                    _indices(k % 2 * half + j // 2 + j % 2 * LANES for j in range(LANES)),
+                )
+                for k in range(LANES)
+            ]
+        for k, vector in enumerate(vectors):
+            builder.store(vector, vector_at(2, k), align=1)
+
+    return types.void(source, types.intp, source, types.intp), emit

@@ -20,7 +20,7 @@ Pointer: TypeAlias = Any
 """A NumPy array in Python, and a pointer to its elements inside a kernel."""
 
 _CHECKED = bool(config.BOUNDSCHECK)
-_PAGE_BYTES = 4096
+_LINE_BYTES, _PAGE_BYTES = 64, 4096
 
 
 class PointerType(types.Type):
@@ -200,6 +200,19 @@ def prefetch(_: Any, pointer: Any, index: Any) -> Any:
         builder.call(hint, [start, *map(cgutils.int32_t, (0, 3, 1))])
 
     return types.void(pointer, types.intp), emit
+
+
+@intrinsic
+def stream(_: Any, pointer: Any, start: Any, stop: Any) -> Any:
+    """Load ``pointer[start:stop]`` into the cache. A CPU would drop most of as many prefetches."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        line = cgutils.intp_t(8 * _LINE_BYTES // pointer.dtype.bitwidth)
+        with cgutils.for_range_slice(builder, args[1], args[2], line) as (index, _):
+            byte = builder.bitcast(address(context, builder, pointer, args[0], index), cgutils.voidptr_t)
+            builder.load_atomic(byte, "monotonic", 1)  # a plain load would be optimised away
+
+    return types.void(pointer, types.intp, types.intp), emit
 
 
 @intrinsic

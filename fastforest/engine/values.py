@@ -1,0 +1,51 @@
+"""The leaves' predictions, as kernels read them."""
+
+from typing import NamedTuple
+
+from fastforest.engine.forest import Forest
+from fastforest.engine.runtime.compiling import step
+from fastforest.engine.runtime.pointers import Pointer, as_input
+
+
+class Values(NamedTuple):
+    """The leaves' predictions, as `Forest` holds them."""
+
+    leaf_start: Pointer
+    value: Pointer
+    entry_start: Pointer
+    entry_column: Pointer
+    is_sparse: bool
+    n_values: int
+
+
+def values_of(forest: Forest) -> Values:
+    """Return a forest's predictions, ready for a kernel."""
+    arrays = forest.leaf_start, forest.value, forest.entry_start, forest.entry_column
+    return Values._make([*map(as_input, arrays), len(forest.entry_start) > 0, forest.n_values])
+
+
+@step
+def add_leaf(values: Values, leaf: int, totals: Pointer) -> None:
+    """Add the prediction of a leaf, numbered within the forest, to a row's totals."""
+    if values.is_sparse:
+        for entry in range(values.entry_start[leaf], values.entry_start[leaf + 1]):
+            totals[values.entry_column[entry]] += values.value[entry]
+    elif values.n_values == 1:
+        totals[0] += values.value[leaf]
+    else:
+        for column in range(values.n_values):
+            totals[column] += values.value[leaf * values.n_values + column]
+
+
+@step
+def add_leaf_to_rows(
+    values: Values, leaf: int, totals: Pointer, first: int, rows: Pointer, size: int
+) -> None:
+    """Add the prediction of a leaf to many rows of `totals`, which are numbered from `first`."""
+    start, stop = leaf * values.n_values, (leaf + 1) * values.n_values
+    if values.is_sparse:
+        start, stop = values.entry_start[leaf], values.entry_start[leaf + 1]
+    for entry in range(start, stop):
+        value, column = values.value[entry], values.entry_column[entry] if values.is_sparse else entry - start
+        for i in range(size):
+            totals[first + rows[i]][column] += value
