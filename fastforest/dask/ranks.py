@@ -12,7 +12,7 @@ from distributed import Client, Future, as_completed
 from fastforest.data.ranking import training_blocks
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Grown, Sampler
-from fastforest.engine.growth.workspace import new_ranks
+from fastforest.engine.growth.dense import new_ranks
 from fastforest.estimators import memory
 from fastforest.estimators.out_of_core import AbsentRanks, mean_out_of_bag_in
 from fastforest.estimators.recipe import Recipe, Report, join_grown

@@ -17,11 +17,11 @@ from fastforest.engine.forest import starts_of
 from fastforest.engine.growth import Features
 from fastforest.engine.guides import Guided, add_guides
 from fastforest.engine.runtime.threads import map_in_threads
+from fastforest.engine.transposing import transposed
 
 _RUN_CELLS = 2**25
 _LEAST_RUN_ROWS = 2**17
 _SUMMARIES_PER_MERGE = 4
-_COPY_CELLS = 2**16  # a transposing copy of this size stays in the cache
 _CELLS_PER_WORKER = 2**18
 
 
@@ -123,7 +123,7 @@ def bound_bins(blocks: list[np.ndarray], n_workers: int) -> tuple[np.ndarray, np
     """Return the lowest and highest value of each bin, a row per feature, and the number of bins."""
     n_rows, n_features = sum(map(len, blocks)), blocks[0].shape[1]
     n_workers = max(1, min(n_workers, n_rows * n_features // _CELLS_PER_WORKER))
-    values = _transposed(blocks, n_workers)
+    values = transposed(blocks, n_workers)
     parts = np.array_split(values, min(n_features, 8 * n_workers)) if n_workers > 1 else [values]
     map_in_threads(np.ndarray.sort, parts, n_workers)
     lowest, highest = np.empty((2, n_features, min(n_rows, binning.MAX_BINS)), values.dtype)
@@ -131,19 +131,3 @@ def bound_bins(blocks: list[np.ndarray], n_workers: int) -> tuple[np.ndarray, np
     n_bins = np.empty(n_features, np.int64)
     binning.choose_bins(binning.BinJob(values, n_rows, lowest, highest, n_bins), n_features, n_workers)
     return lowest, highest, np.maximum(n_bins, 1)
-
-
-def _transposed(blocks: list[np.ndarray], n_workers: int) -> np.ndarray:
-    starts, n_features = starts_of(np.array([len(block) for block in blocks])), blocks[0].shape[1]
-    values = np.empty((n_features, starts[-1]), np.result_type(*{block.dtype for block in blocks}))
-    step = max(64, _COPY_CELLS // n_features)
-
-    def copy_share(worker: int) -> None:
-        for block, start in zip(blocks, starts, strict=False):
-            first, stop = (len(block) * k // n_workers for k in (worker, worker + 1))
-            for row in range(first, stop, step):
-                end = min(row + step, stop)
-                values[:, start + row : start + end] = block[row:end].T
-
-    map_in_threads(copy_share, range(n_workers), n_workers)
-    return values

@@ -15,7 +15,7 @@ from fastforest.data.sparse import dense_blocks, learn_sparse_bins, rank_sparse
 from fastforest.engine import ranking
 from fastforest.engine.dtypes import RANK
 from fastforest.engine.growth import Features, SparseRanks
-from fastforest.engine.growth.workspace import new_ranks
+from fastforest.engine.growth.dense import new_ranks
 from fastforest.engine.runtime.pointers import as_input, scratch
 from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows

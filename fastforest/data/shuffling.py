@@ -11,7 +11,7 @@ from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset
 from fastforest.data.ranking import rank_training
 from fastforest.engine.growth import Features
-from fastforest.engine.growth.workspace import new_ranks
+from fastforest.engine.growth.dense import new_ranks
 
 
 def rank_with_shuffled_copy(

@@ -13,18 +13,10 @@ from numba import int64
 from fastforest.engine.dtypes import MISSING, RANK, ROW
 from fastforest.engine.forest import Routes
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import (
-    LANES,
-    compress,
-    count_bits,
-    gather,
-    gather_rows,
-    load,
-    mask_bits,
-    store,
-    where,
-)
+from fastforest.engine.runtime.lanes import LANES, count_bits, mask_bits, where
 from fastforest.engine.runtime.pointers import Pointer, scratch
+from fastforest.engine.runtime.shuffles import store_some
+from fastforest.engine.runtime.transfers import gather, gather_rows, load
 
 FEW_ROWS = LANES
 """A crowd this small does not repay a pass."""
@@ -100,8 +92,8 @@ def _divide(crowd: Crowd, stacks: Stacks) -> int:
     left_stop, right_stop = crowd.free, crowd.start
     for vector in range((crowd.size + LANES - 1) >> 3):
         lefts, rows = int64(stacks.lefts[vector]), load(stacks.rows, crowd.start + vector * LANES)
-        store(stacks.rows, left_stop, compress(rows, lefts))
-        store(stacks.rows, right_stop, compress(rows, lefts ^ 255))
+        store_some(stacks.rows, left_stop, rows, lefts)
+        store_some(stacks.rows, right_stop, rows, lefts ^ 255)
         left_stop, right_stop = left_stop + count_bits(lefts), right_stop + count_bits(lefts ^ 255)
     return left_stop - crowd.free
 

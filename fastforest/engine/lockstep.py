@@ -12,8 +12,9 @@ from fastforest.engine.crowds import Block
 from fastforest.engine.dtypes import ROW
 from fastforest.engine.forest import Routes, goes_right, with_levels
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, load, spread, store
+from fastforest.engine.runtime.lanes import LANES, spread
 from fastforest.engine.runtime.pointers import Pointer, scratch
+from fastforest.engine.runtime.transfers import load, store
 
 WALKERS = 512
 

@@ -7,9 +7,10 @@ from numba import int64
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.guides import Guided, cell_of, last_cell
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, count_bits, load, mask_bits
+from fastforest.engine.runtime.lanes import LANES, count_bits, mask_bits
 from fastforest.engine.runtime.pointers import Pointer, pick, rows_of
 from fastforest.engine.runtime.threads import Kernel
+from fastforest.engine.runtime.transfers import load
 from fastforest.engine.transposing import transpose
 
 BLOCK_ROWS = 256

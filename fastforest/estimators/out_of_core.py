@@ -13,7 +13,7 @@ from fastforest.data.ranking import learn_training_bins, rank_blocks, rank_train
 from fastforest.engine import walk
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, Grown, Sampler
-from fastforest.engine.growth.workspace import new_ranks
+from fastforest.engine.growth.dense import new_ranks
 from fastforest.estimators import memory
 from fastforest.estimators.fingerprint import sampled_rows
 from fastforest.estimators.recipe import Recipe, Report, join_grown

@@ -5,7 +5,7 @@ from harness import Fit, assert_same_forest, make_target
 from scipy import sparse
 
 from fastforest.engine import walk
-from fastforest.engine.growth import SparseRanks, workspace
+from fastforest.engine.growth import SparseRanks, dense
 from fastforest.engine.subtrees import node_depths, sum_leaves
 
 TASKS = [
@@ -101,18 +101,22 @@ def mixed_data(seed, n_rows=3000):
     return X, y, {"n_levels": [0] * 10 + [40, 0], "bootstrap": True, "max_features": 3}
 
 
-@pytest.mark.parametrize("random_cuts", [False, True])
-def test_in_bag_rows_reach_the_leaves_that_counted_them(random_cuts):
-    X, y, options = mixed_data(0)
-    fit = Fit(X, y, n_trees=3, min_samples_leaf=2, random_cuts=random_cuts, **options)
+def assert_leaves_count_their_rows(fit, y):
     leaves = walk.find_leaves(fit.forest, fit.ranks, 1)
     for tree, weights in enumerate(fit.sampler.weights(fit.seeds)):
         forest = fit.forest.select(tree, tree + 1)
         leaf = ~forest.child[leaves[:, tree]]
         np.testing.assert_array_equal(np.bincount(leaf, weights > 0), forest.leaf_rows)
         np.testing.assert_allclose(np.bincount(leaf, weights * y) / np.bincount(leaf, weights), forest.value)
-        assert sum_leaves(forest, forest.leaf_weight)[0] == len(X)
-        assert forest.leaf_rows.min() == 2
+        assert sum_leaves(forest, forest.leaf_weight)[0] == len(y)
+
+
+@pytest.mark.parametrize("random_cuts", [False, True])
+def test_in_bag_rows_reach_the_leaves_that_counted_them(random_cuts):
+    X, y, options = mixed_data(0)
+    fit = Fit(X, y, n_trees=3, min_samples_leaf=2, random_cuts=random_cuts, **options)
+    assert_leaves_count_their_rows(fit, y)
+    assert fit.forest.leaf_rows.min() == 2
 
 
 def test_a_tree_depends_on_its_seed_alone():
@@ -126,11 +130,30 @@ def test_a_tree_depends_on_its_seed_alone():
     )
 
 
-def test_copying_subtrees_into_the_cache_changes_nothing(monkeypatch):
+@pytest.mark.parametrize("n_features", [12, 30, 50, 90])
+@pytest.mark.parametrize("max_features", [3, None])
+def test_copies_of_rows_and_columns_change_nothing(monkeypatch, n_features, max_features):
     X, y, options = mixed_data(2, 8000)
-    expected = Fit(X, y, n_trees=2, **options).forest
-    monkeypatch.setattr(workspace, "_COPY_BYTES", (45_000, 12_000))
-    assert_same_forest(expected, Fit(X, y, n_trees=2, **options).forest)
+    X = np.hstack([X, np.random.default_rng(0).integers(0, 3, (len(X), n_features - 12))])
+    options |= {
+        "n_levels": options["n_levels"] + [0] * (n_features - 12),
+        "max_features": max_features or n_features,
+    }
+    fit = Fit(X, y, n_trees=2, **options)
+    assert_leaves_count_their_rows(fit, y)
+    monkeypatch.setattr(dense, "_COPY_BYTES", (3600 * n_features, 1000 * n_features))
+    assert_same_forest(fit.forest, Fit(X, y, n_trees=2, **options).forest)
+    monkeypatch.setattr(dense, "_COLUMN_BYTES", (0, 2**30))
+    assert_same_forest(fit.forest, Fit(X, y, n_trees=2, **options).forest)
+
+
+@pytest.mark.parametrize("task", [("squared_error", 0), ("gini", 2), ("gini", 5), ("entropy", 3)], ids=str)
+def test_sums_of_whole_and_of_fractional_weights_agree(task):
+    rng, X, y = coarse_data(7, 3000, 5, *task, missing=0.1)
+    weights, options = rng.integers(1, 4, len(X)), {"max_depth": 4, "min_samples_leaf": 40}
+    whole, halved = (Fit(X, y, task[0], weights=weights * share, **options).forest for share in (1.0, 0.5))
+    np.testing.assert_array_equal(whole.feature_code, halved.feature_code)
+    np.testing.assert_array_equal(whole.threshold, halved.threshold)
 
 
 def test_a_tree_cut_at_a_depth_is_the_tree_of_that_depth():

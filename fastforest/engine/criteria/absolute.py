@@ -17,27 +17,26 @@ from fastforest.engine.criteria.moments import (
     Step,
     Summary,
     is_squared_error,
+    note_slots,
     rescale,
     score_step,
     slots_for,
     sum_moments,
     summarise,
-    tally,
 )
 from fastforest.engine.ordering import argsort
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import (
     LANES,
     Lanes,
-    lane_numbers,
-    load,
+    convert,
     maximum,
     minimum,
     spread,
-    store,
     where,
 )
 from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.transfers import load, store
 
 
 class Sorter(NamedTuple):
@@ -50,11 +49,11 @@ class Sorter(NamedTuple):
 
 
 class AbsoluteError(NamedTuple):
-    """For each output, the gaps between a node's sorted targets; for each row, its cells."""
+    """For each output, the gaps between a node's sorted targets; for each row, its places."""
 
     sorter: Sorter
     gaps: Pointer
-    cells: Pointer
+    places: Pointer
 
 
 @step
@@ -69,7 +68,7 @@ def sort_targets(sorter: Sorter, rows: Rows, output: int) -> tuple[Pointer, Poin
 
 @summarise.register(AbsoluteError)
 def _summarise_absolute(criterion: AbsoluteError, rows: Rows, scale: float) -> Summary:
-    weight, moment, scale, _ = sum_moments(rows, scale)
+    weight, extent, scale, _ = sum_moments(rows, scale)
     sorter, reach = criterion.sorter, 0.0
     for output in range(sorter.n_outputs):
         keys, order = sort_targets(sorter, rows, output)
@@ -79,7 +78,7 @@ def _summarise_absolute(criterion: AbsoluteError, rows: Rows, scale: float) -> S
         keys, order = sorter.keys + first, sorter.order + first
         for i in range(rows.size - 1):
             criterion.gaps[first + i] = (keys[order[i + 1]] - keys[order[i]]) * shared_scale
-    return Summary(weight, moment, scale, reach > 0, int64(0), 1 / (shared_scale * sorter.n_outputs))
+    return Summary(weight, extent, scale, reach > 0, int64(0), 1 / (shared_scale * sorter.n_outputs))
 
 
 @slots_for.register(AbsoluteError)
@@ -92,11 +91,10 @@ def _needs_medians(criterion: AbsoluteError, summary: Summary) -> bool:
     return False
 
 
-@tally.register(AbsoluteError)
-def _remember_cells(
-    criterion: AbsoluteError, rows: Rows, position: int, cells: Pointer, n_lanes: int, channels: Pointer
-) -> None:
-    store(criterion.cells, position * LANES, load(cells, 0) - lane_numbers() * 2)
+@note_slots.register(AbsoluteError)
+def _remember_places(criterion: AbsoluteError, position: int, count: int, places: Pointer) -> None:
+    for i in range(count):
+        store(criterion.places, (position + i) * LANES, convert(load(places, i * LANES), np.int32))
 
 
 @score_step.register(AbsoluteError)
@@ -106,8 +104,8 @@ def _score_absolute(criterion: AbsoluteError, rows: Rows, sides: Sides, moved: S
         left, both = spread(ZERO), spread(ZERO)
         for i in range(first, first + rows.size - 1):
             position = criterion.sorter.order[i]
-            cells = load(criterion.cells, position * LANES)
-            is_left = (cells <= moved.last_left_cell) | (cells == moved.missing_left_cell)
+            places = load(criterion.places, position * LANES)
+            is_left = (places <= moved.last_left_place) | (places == moved.missing_left_place)
             left, both = (
                 left + where(is_left, spread(rows.weight[position]), ZERO),
                 both + rows.weight[position],

@@ -18,6 +18,9 @@ from fastforest.engine.criteria.moments import (
     Step,
     Summary,
     channels_sum_to_weight,
+    entries_at,
+    entries_per_row,
+    has_whole_amounts,
     is_squared_error,
     rescale,
     score_step,
@@ -26,22 +29,22 @@ from fastforest.engine.criteria.moments import (
     start_scan,
     sum_moments,
     summarise,
-    tally,
 )
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.lanes import (
     LANES,
     Lanes,
     convert,
-    load,
+    lane_numbers,
     maximum,
     minimum,
     reinterpret,
     spread,
-    store,
+    total,
     where,
 )
 from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.transfers import load, store
 
 CHANNEL_SLOTS = 2**14
 """Slots times channels that a histogram holds at most, unless it is down to 32 slots."""
@@ -63,7 +66,7 @@ class Logs(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """The channel and amount of each row and output of a node, and the left side's sums."""
+    """The channel and amount of each row of a node, output after output, and the left side's sums."""
 
     channel: Pointer
     amount: Pointer
@@ -76,6 +79,7 @@ class Labels(NamedTuple):
     label: Pointer
     n_outputs: int
     number_of: Pointer
+    """All -1 between uses."""
     present: Pointer
 
 
@@ -98,42 +102,61 @@ class Outputs(NamedTuple):
 
 
 @step
+def _number_of(labels: Labels, label: int, n_present: int) -> tuple[int, int]:
+    number = int64(labels.number_of[label])
+    if number < 0:
+        labels.number_of[label], labels.present[n_present] = n_present, label
+        return n_present, n_present + 1
+    return number, n_present
+
+
+@step
 def number_classes(labels: Labels, rows: Rows, numbers: Pointer) -> int:
-    """List a node's classes in ``labels.present``; write each row's places in that list to `numbers`."""
-    n_present, n_outputs = 0, labels.n_outputs
+    """List a node's classes in ``labels.present``; write each entry's place in that list to `numbers`."""
+    n_present = int64(0)
     for i in range(rows.size):
-        for output in range(n_outputs):
-            label = (
-                np.int32(rows.target[i]) if output == 0 else labels.label[rows.row[i] * n_outputs + output]
-            )
-            # Stale numbers need no clearing: a number counts only if the list points back at it.
-            number = labels.number_of[label]
-            if number >= n_present or labels.present[number] != label:
-                number = labels.number_of[label] = n_present
-                labels.present[n_present] = label
-                n_present += 1
-            numbers[i * n_outputs + output] = number
+        numbers[i], n_present = _number_of(labels, int64(rows.target[i]), n_present)
+    for output in range(1, labels.n_outputs):
+        for i in range(rows.size):
+            label = int64(labels.label[rows.row[i] * labels.n_outputs + output])
+            numbers[output * rows.size + i], n_present = _number_of(labels, label, n_present)
+    for number in range(n_present):
+        labels.number_of[labels.present[number]] = -1
     return n_present
+
+
+@step
+def _sum_weights(rows: Rows) -> float:
+    weight = spread(ZERO)
+    for first in range(0, rows.size, LANES):
+        weight += where(lane_numbers() < rows.size - first, load(rows.weight, first), ZERO)
+    return total(weight)
 
 
 @summarise.register(Classes)
 def _summarise_classes(criterion: Classes, rows: Rows, scale: float) -> Summary:
-    weight, moment, scale, _ = sum_moments(rows, scale)
-    n_present, present = (
+    n_present, n_outputs = (
         number_classes(criterion.labels, rows, criterion.entries.channel),
-        criterion.labels.present,
+        criterion.n_outputs,
     )
-    if n_present == 2 and criterion.n_outputs == 1 and _is_squares(criterion.formula):
-        # Two class numbers are a 0/1 target, stretched; so the moments serve.
-        unit = 2 * _gain_unit(criterion.formula, weight, scale * (present[1] - present[0]))
-        return Summary(weight, moment, scale, n_present > 1, int64(0), unit)
-    unit = _gain_unit(criterion.formula, weight, np.float64(1)) / criterion.n_outputs
-    return Summary(weight, moment, scale, n_present > criterion.n_outputs, n_present, unit)
+    if n_present == n_outputs:
+        return Summary(np.float32(1), ZERO, scale, False, n_present, 1.0)
+    if n_present > 2 and n_outputs == 1:
+        weight, extent = _sum_weights(rows), ZERO
+    else:
+        weight, extent, scale, _ = sum_moments(rows, scale)
+        if n_present == 2 and _is_squares(criterion.formula):  # two class numbers are a 0/1 target, stretched
+            stretch = scale * (criterion.labels.present[1] - criterion.labels.present[0])
+            return Summary(
+                weight, extent, scale, True, int64(0), 2 * _gain_unit(criterion.formula, weight, stretch)
+            )
+    unit = _gain_unit(criterion.formula, weight, np.float64(1)) / n_outputs
+    return Summary(weight, extent, scale, True, n_present, unit)
 
 
 @summarise.register(Outputs)
 def _summarise_outputs(criterion: Outputs, rows: Rows, scale: float) -> Summary:
-    weight, moment, scale, _ = sum_moments(rows, scale)
+    weight, extent, scale, _ = sum_moments(rows, scale)
     n_outputs, reach, is_mixed = criterion.n_outputs, 0.0, False
     first = criterion.targets + rows.row[0] * n_outputs
     for i in range(rows.size):
@@ -146,9 +169,9 @@ def _summarise_outputs(criterion: Outputs, rows: Rows, scale: float) -> Summary:
         for output in range(n_outputs):
             target = criterion.targets[rows.row[i] * n_outputs + output]
             offset = np.float32(_centred(criterion.formula, target, first[output]) * shared_scale)
-            criterion.entries.amount[i * n_outputs + output] = rows.weight[i] * offset
+            criterion.entries.amount[output * rows.size + i] = rows.weight[i] * offset
     unit = _gain_unit(criterion.formula, weight, shared_scale) / n_outputs
-    return Summary(weight, moment, scale, is_mixed, n_outputs, unit)
+    return Summary(weight, extent, scale, is_mixed, n_outputs, unit)
 
 
 @slots_for.register(Classes, Outputs)
@@ -166,36 +189,24 @@ def _classes_sum_to_weight(criterion: Classes, summary: Summary) -> bool:
     return criterion.n_outputs == 1 and summary.n_channels > 2  # monotonic trends need the moments of two
 
 
-@step
-def _add_to_channel(sums: Pointer, amount: float, cells: Pointer, n_lanes: int) -> None:
-    for lane in range(LANES):
-        if lane == n_lanes:
-            break
-        sums[int64(cells[lane]) - lane] += amount
+@has_whole_amounts.register(Outputs)
+def _has_moments(criterion: Outputs) -> bool:
+    return False
 
 
-@tally.register(Classes)
-def _tally_classes(
-    criterion: Classes, rows: Rows, position: int, cells: Pointer, n_lanes: int, channels: Pointer
-) -> None:
-    if criterion.n_outputs == 1:
-        _add_to_channel(
-            channels + criterion.entries.channel[position] * LANES, rows.weight[position], cells, n_lanes
-        )
-        return
-    for entry in range(position * criterion.n_outputs, (position + 1) * criterion.n_outputs):
-        _add_to_channel(
-            channels + criterion.entries.channel[entry] * LANES, rows.weight[position], cells, n_lanes
-        )
+@entries_per_row.register(Classes, Outputs)
+def _one_for_each_output(criterion: Any, summary: Summary) -> int:
+    return criterion.n_outputs if summary.n_channels else 0
 
 
-@tally.register(Outputs)
-def _tally_outputs(
-    criterion: Outputs, rows: Rows, position: int, cells: Pointer, n_lanes: int, channels: Pointer
-) -> None:
-    for output in range(criterion.n_outputs):
-        amount = criterion.entries.amount[position * criterion.n_outputs + output]
-        _add_to_channel(channels + output * LANES, amount, cells, n_lanes)
+@entries_at.register(Classes)
+def _class_entries(criterion: Classes, rows: Rows, entry: int, position: int) -> tuple[Lanes, Lanes]:
+    return load(criterion.entries.channel, entry * rows.size + position), load(rows.weight, position)
+
+
+@entries_at.register(Outputs)
+def _output_entries(criterion: Outputs, rows: Rows, entry: int, position: int) -> tuple[Lanes, Lanes]:
+    return spread(np.int32(entry)), load(criterion.entries.amount, entry * rows.size + position)
 
 
 @start_scan.register(Classes, Outputs)
@@ -209,12 +220,14 @@ def _score_channels(criterion: Any, rows: Rows, sides: Sides, moved: Step) -> La
     if moved.n_channels == 0:
         return squared_gain(sides)
     score, lowest = spread(ZERO), spread(np.float32(1))
-    for at in range(0, moved.n_channels * LANES, LANES):
+    at, stride = 0, LANES
+    for own in range(0, moved.n_channels * LANES, LANES):
         left, right = (
-            load(criterion.entries.left, at) + load(moved.channels, at),
+            load(criterion.entries.left, own) + load(moved.channels, at),
             load(moved.right_channels, at),
         )
-        store(criterion.entries.left, at, left)
+        store(criterion.entries.left, own, left)
+        at, stride = at + stride, moved.plane - stride
         score += _channel_score(criterion.formula, sides, left, right)
         lowest = minimum(lowest, minimum(left, right))
     return _total_score(criterion.formula, sides, score, lowest)

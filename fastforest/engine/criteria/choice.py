@@ -65,7 +65,9 @@ def new_criterion(name: str, target: Target, n_workers: int, n_rows: int) -> tup
         return AbsoluteError(sorter, space(n_entries, np.float32), space(n_rows * LANES, np.int32)), sorter, 0
     n_channels = sum(target.n_classes) or n_outputs
     entries = Entries(
-        space(n_entries, np.int32), space(n_entries, np.float32), space(n_channels * LANES, np.float32)
+        space(n_entries + LANES, np.int32),
+        space(n_entries + LANES, np.float32),
+        space(n_channels * LANES, np.float32),
     )
     formula = {"entropy": Logs(1 / math.log(2), False), "poisson": Logs(1.0, True)}.get(name, Squares(1.0))
     if not target.n_classes:
@@ -77,5 +79,6 @@ def new_criterion(name: str, target: Target, n_workers: int, n_rows: int) -> tup
         )
     numbered = as_input(target.values + np.cumsum((0, *target.n_classes[:-1])), np.int32).ravel()
     labels = Labels(numbered, n_outputs, space(n_channels, np.int32), space(n_channels, np.int32))
+    labels.number_of[:] = -1
     leaf = Shares(labels, entries.channel) if target.has_shares else Mean(False)
     return Classes(formula, entries, n_outputs, labels), leaf, min(n_channels, n_entries)

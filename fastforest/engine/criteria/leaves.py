@@ -81,12 +81,13 @@ def _write_shares(
 ) -> tuple[int, float]:
     n_present, n_outputs = number_classes(kind.labels, rows, kind.numbers), kind.labels.n_outputs
     for number in range(n_present):
-        values[number], columns[number] = 0.0, kind.labels.present[number]
-    for i in range(rows.size):
+        values[number], columns[number] = n_present == n_outputs, kind.labels.present[number]
+    if n_present > n_outputs:
         for output in range(n_outputs):
-            values[kind.numbers[i * n_outputs + output]] += rows.weight[i]
-    for number in range(n_present):
-        values[number] /= weight
+            for i in range(rows.size):
+                values[kind.numbers[output * rows.size + i]] += rows.weight[i]
+        for number in range(n_present):
+            values[number] /= weight
     return n_present, 0.0
 
 

@@ -21,18 +21,22 @@ from fastforest.engine.runtime.lanes import (
     convert,
     lane_numbers,
     largest,
-    load,
+    magnitude,
     maximum,
+    reinterpret,
     spread,
-    store,
     total,
     where,
 )
-from fastforest.engine.runtime.pointers import Pointer, field_of
+from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.transfers import load, store
 
 ZERO = np.float32(0)
 NO_GAIN: Any = np.float32(-1)
 """The score of a cut that is not allowed. A cut that gains nothing scores zero, and is taken."""
+
+_EXPONENT_BITS = 0x7F800000
+_INVERSE_BITS = 0x7F000000  # minus the bits of a power of two, gives those of its inverse
 
 
 class SquaredError(NamedTuple):
@@ -51,23 +55,23 @@ class Rows(NamedTuple):
     size: int
 
 
-RECORD_WORDS = 4
+def new_rows(space: Any, size: int) -> Rows:
+    """Return each worker's room for `size` rows."""
+    return Rows._make([*(space(size, kind) for kind in (ROW, WEIGHT, np.float64, np.float32)), size])
 
 
 @step
-def rows_at(records: Pointer, start: int, size: int, moment: Pointer) -> Rows:
-    """Return a run of uint32 records. A row's fields lie together, so that one store moves it."""
-    first = records + start * RECORD_WORDS
-    return Rows(
-        field_of(first, ROW), field_of(first + 1, WEIGHT), field_of(first + 2, np.float64), moment, size
-    )
+def rows_in(bag: Rows, start: int, size: int) -> Rows:
+    """Return a run of rows. All runs share the room for moments."""
+    return Rows(bag.row + start, bag.weight + start, bag.target + start, bag.moment, size)
 
 
 class Summary(NamedTuple):
     """What a search must know about a node's targets."""
 
     weight: float
-    moment: float
+    extent: float
+    """The sum of the moments' sizes."""
     scale: float
     is_mixed: bool
     n_channels: int
@@ -96,28 +100,36 @@ def rescale(scale: float, reach: float) -> float:
 
 @step
 def sum_moments(rows: Rows, scale: float) -> tuple[float, float, float, bool]:
-    """Fill ``rows.moment``; return the total weight and moment, the scale, and if targets differ."""
+    """Fill ``rows.moment``; return the total weight, the extent, the scale, and if targets differ."""
     while True:
-        weight, moment, reach = spread(ZERO), spread(ZERO), spread(0.0)
+        weight, extent, reach = spread(ZERO), spread(ZERO), spread(0.0)
         for first in range(0, rows.size, LANES):
             inside = lane_numbers() < rows.size - first
             offsets = where(inside, load(rows.target, first) - rows.target[0], 0.0)
             weights = where(inside, load(rows.weight, first), ZERO)
             moments = weights * convert(offsets * scale, np.float32)
             store(rows.moment, first, moments)
-            weight, moment = weight + weights, moment + moments
-            reach = maximum(reach, maximum(offsets, 0.0 - offsets))
+            weight, extent = weight + weights, extent + magnitude(moments)
+            reach = maximum(reach, magnitude(offsets))
         farthest = largest(reach)
         used, scale = scale, rescale(scale, farthest)
         if scale == used:
-            return total(weight), total(moment), scale, farthest > 0
+            return total(weight), total(extent), scale, farthest > 0
 
 
 @variant
 def summarise(criterion: Any, rows: Rows, scale: float) -> Summary:
     """Prepare a node's targets for scoring. `scale` is a first guess, which never changes a result."""
-    weight, moment, scale, is_mixed = sum_moments(rows, scale)
-    return Summary(weight, moment, scale, is_mixed, int64(0), criterion.factor / (scale * scale * weight))
+    weight, extent, scale, is_mixed = sum_moments(rows, scale)
+    return Summary(weight, extent, scale, is_mixed, int64(0), criterion.factor / (scale * scale * weight))
+
+
+@step
+def moment_units(summary: Summary) -> tuple[Lanes, Lanes]:
+    """Return a power of two in units of which any sum of a node's moments fits an int32, and its inverse."""
+    power = reinterpret(reinterpret(spread(summary.extent), np.int32) & _EXPONENT_BITS, np.float32)
+    unit = maximum(power, 2.0**-64) * 2.0**-29
+    return unit, reinterpret(_INVERSE_BITS - reinterpret(unit, np.int32), np.float32)
 
 
 @variant
@@ -139,8 +151,26 @@ def channels_sum_to_weight(criterion: Any, summary: Summary) -> bool:
 
 
 @variant
-def tally(criterion: Any, rows: Rows, position: int, cells: Pointer, n_lanes: int, channels: Pointer) -> None:
-    """Add the row at `position` to the channels of the cells that `cells` locates, a lane each."""
+def has_whole_amounts(criterion: Any) -> bool:
+    """Tell whether whole weights put whole amounts in the channels."""
+    return True
+
+
+@variant
+def entries_per_row(criterion: Any, summary: Summary) -> int:
+    """Return to how many channels each row adds."""
+    return 0
+
+
+@variant
+def entries_at(criterion: Any, rows: Rows, entry: int, position: int) -> tuple[Lanes, Lanes]:
+    """Return the channel and the amount of one entry of eight rows, from `position` on."""
+    return spread(np.int32(0)), spread(ZERO)
+
+
+@variant
+def note_slots(criterion: Any, position: int, count: int, places: Pointer) -> None:
+    """See where `count` rows, from `position` on, belong in each lane."""
 
 
 @variant
@@ -156,13 +186,17 @@ def squared_gain(sides: Sides) -> Lanes:
 
 
 class Step(NamedTuple):
-    """One step of a scan: a slot moves from the right side to the left."""
+    """One step of a scan: a slot moves from the right side to the left.
+
+    Channels come two to a strip, and the strips are `plane` apart.
+    """
 
     channels: Pointer
     right_channels: Pointer
     n_channels: int
-    last_left_cell: int
-    missing_left_cell: int
+    plane: int
+    last_left_place: int
+    missing_left_place: int
 
 
 @variant

@@ -8,12 +8,24 @@ time and never changes a tree.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastforest.engine.growth.tile import Candidates, Span
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, lane, lane_numbers, mask_bits, spread, where
+from fastforest.engine.runtime.lanes import (
+    LANES,
+    count_bits,
+    lane,
+    lane_numbers,
+    lowest_bit,
+    mask_bits,
+    spread,
+    where,
+)
 from fastforest.engine.runtime.pointers import Pointer
 from fastforest.engine.runtime.randomness import below
+from fastforest.engine.runtime.shuffles import store_some
+from fastforest.engine.runtime.transfers import load
 
 _FIRST_DRAW = 4  # earlier positions of a node's stream seed its children, its ties and its cuts
 
@@ -25,25 +37,42 @@ class Deck(NamedTuple):
     swaps: Pointer
     constant_start: Pointer
     constant_stop: Pointer
+    n_features: int
     size: int
     max_features: int
-    is_dealt_whole: bool
-    """All features are candidates, and lie side by side in memory."""
+    takes_all: bool
+    """All features are candidates, so they need no shuffling."""
 
 
 @step
-def deal(deck: Deck, n_drawn: int, seed: int, start: int, stop: int) -> tuple[Candidates, int]:
-    """Return the next candidates for the rows [start, stop), and the new number drawn.
+def list_varying(deck: Deck, start: int, stop: int) -> int:
+    """List the features not known to be constant in the rows [start, stop); return their number."""
+    count = int64(0)
+    for first in range(0, deck.size, LANES):
+        may_vary = (load(deck.constant_start, first) > start) | (load(deck.constant_stop, first) < stop)
+        bits = mask_bits(may_vary & (lane_numbers() < deck.size - first))
+        store_some(deck.swaps, count, lane_numbers() + first, bits)
+        count += count_bits(bits)
+    return count
 
-    Past ``max_features`` they come one at a time, since the first that can split is taken.
+
+@step
+def deal_listed(deck: Deck, n_drawn: int, n_listed: int) -> tuple[Candidates, int]:
+    """Return the next candidates from `list_varying`, and the new number drawn."""
+    count, first = min(LANES, n_listed - n_drawn), int64(deck.swaps[n_drawn])
+    features = where(lane_numbers() < count, load(deck.swaps, n_drawn), first)
+    width = deck.swaps[n_drawn + count - 1] + 1 - first
+    return Candidates(features, count, first, width, width == count), n_drawn + count
+
+
+@step
+def deal(deck: Deck, n_drawn: int, n_wanted: int, seed: int, start: int, stop: int) -> tuple[Candidates, int]:
+    """Return the next random candidates for the rows [start, stop), and the new number drawn.
+
+    Past `n_wanted` they come one at a time, since the first that can split is taken.
     """
-    if deck.is_dealt_whole:
-        count = min(LANES, deck.size - n_drawn)
-        return Candidates(
-            where(lane_numbers() < count, lane_numbers() + n_drawn, 0), count, True
-        ), n_drawn + count
-    limit, room = (deck.max_features, LANES) if n_drawn < deck.max_features else (deck.size, 1)
-    features, count = spread(np.int32(0)), 0
+    limit, room = (n_wanted, LANES) if n_drawn < n_wanted else (deck.size, 1)
+    features, count = spread(np.int32(0)), int64(0)
     while n_drawn < limit and count < room:
         other = deck.swaps[n_drawn] = n_drawn + below(seed, _FIRST_DRAW + n_drawn, deck.size - n_drawn)
         feature = deck.order[other]
@@ -51,13 +80,13 @@ def deal(deck: Deck, n_drawn: int, seed: int, start: int, stop: int) -> tuple[Ca
         features = where(lane_numbers() >= count, feature, features)
         count += (start < deck.constant_start[feature]) | (stop > deck.constant_stop[feature])
         n_drawn += 1
-    return Candidates(features, count, False), n_drawn
+    return Candidates(features, count, int64(0), deck.n_features, count < 0), n_drawn
 
 
 @step
 def put_back(deck: Deck, n_drawn: int) -> None:
     """Undo a node's draws, so that the next node's depend on its own seed alone."""
-    for position in range(0 if deck.is_dealt_whole else n_drawn, 0, -1):
+    for position in range(n_drawn, 0, -1):
         other = deck.swaps[position - 1]
         deck.order[other], deck.order[position - 1] = deck.order[position - 1], deck.order[other]
 
@@ -67,9 +96,8 @@ def note_constants(deck: Deck, candidates: Candidates, span: Span, start: int, s
     """Remember the candidates that are constant in the rows [start, stop); tell if any is not."""
     in_use = (1 << candidates.size) - 1
     constant = mask_bits(span.low == span.top) & in_use
-    if constant and not deck.is_dealt_whole:
-        for k in range(candidates.size):
-            if constant >> k & 1:
-                feature = lane(candidates.features, k)
-                deck.constant_start[feature], deck.constant_stop[feature] = start, stop
-    return constant != in_use
+    any_varies = constant != in_use
+    while constant and not (deck.takes_all and deck.size <= LANES):  # one tile holds those anyway
+        feature, constant = lane(candidates.features, lowest_bit(constant)), constant & (constant - 1)
+        deck.constant_start[feature], deck.constant_stop[feature] = start, stop
+    return any_varies

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from numba import float32
 
 from fastforest.engine.criteria.leaves import mean_of
-from fastforest.engine.criteria.moments import ZERO, Rows, Sides
+from fastforest.engine.criteria.moments import NO_GAIN, ZERO, Rows, Sides
 from fastforest.engine.runtime.compiling import step, variant
-from fastforest.engine.runtime.lanes import Lanes, gather
+from fastforest.engine.runtime.lanes import Lanes, minimum, where
 from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.transfers import gather
 
 
 class Monotonic(NamedTuple):
@@ -40,12 +41,16 @@ class Limits(NamedTuple):
 
 
 @step
-def is_allowed(limits: Limits, sides: Sides, left_rows: Lanes, right_rows: Lanes) -> Lanes:
-    """Return a mask of the lanes whose cut is allowed. Rows need counting only if `min_rows` is over 1."""
-    allowed = (sides.left_weight >= limits.min_weight) & (sides.right_weight >= limits.min_weight)
-    if limits.min_rows > 1:
-        allowed &= (left_rows >= limits.min_rows) & (right_rows >= limits.min_rows)
-    return _follows_trend(limits.trend, sides, allowed)
+def if_allowed(limits: Limits, sides: Sides, score: Lanes) -> Lanes:
+    """Return the scores of the cuts that leave enough weight on both sides and follow the trend."""
+    allowed = minimum(sides.left_weight, sides.right_weight) >= limits.min_weight
+    return where(_follows_trend(limits.trend, sides, allowed), score, NO_GAIN)
+
+
+@step
+def if_enough_rows(limits: Limits, left_rows: Lanes, right_rows: Lanes, score: Lanes) -> Lanes:
+    """Return the scores of the cuts that leave enough rows, which all do unless `min_rows` is over 1."""
+    return where(minimum(left_rows, right_rows) >= limits.min_rows, score, NO_GAIN)
 
 
 @variant

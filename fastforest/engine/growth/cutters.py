@@ -11,11 +11,13 @@ from numba import int32, int64
 
 from fastforest.engine.criteria.moments import (
     is_squared_error,
+    slots_for,
 )
 from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.engine.growth.histogram import Histogram, Search, add_rows, divide_span
+from fastforest.engine.growth.histogram import Histogram, Search, add_rows
 from fastforest.engine.growth.pairs import MAX_WEIGHT, count_below, search_pairs
 from fastforest.engine.growth.scan import Cuts, best_cuts, better_cuts, no_cuts
+from fastforest.engine.growth.slots import divide_span, widest
 from fastforest.engine.growth.tile import Candidates, Span, ranks_at, span_of
 from fastforest.engine.ordering import last_at_most
 from fastforest.engine.runtime.compiling import step, variant
@@ -29,11 +31,11 @@ from fastforest.engine.runtime.lanes import (
     maximum,
     minimum,
     spread,
-    store,
     where,
 )
 from fastforest.engine.runtime.pointers import Pointer
 from fastforest.engine.runtime.randomness import derive, uniform
+from fastforest.engine.runtime.transfers import store
 
 EXACT_ROWS = 24
 """Nodes of up to this many rows are searched exactly."""
@@ -46,11 +48,10 @@ _CUT_STREAM = 3
 
 
 class BestCutter(NamedTuple):
-    """Searches for the best cut. `has_whole_weights` says that sums of weights are exact."""
+    """Searches for the best cut."""
 
     histogram: Histogram
     keys: Pointer
-    has_whole_weights: bool
 
 
 class RandomCutter(NamedTuple):
@@ -64,9 +65,10 @@ class RandomCutter(NamedTuple):
 
 @step
 def _search_histogram(search: Search, tile: Pointer, span: Span, histogram: Histogram) -> tuple[Cuts, Lanes]:
-    slots = divide_span(search, span)
-    add_rows(search, slots, tile, histogram)
-    return best_cuts(search, slots, histogram), slots.width
+    slots = divide_span(
+        span, search.n_lanes, slots_for(search.criterion, search.rows.size, search.summary.n_channels)
+    )
+    return best_cuts(search, slots, add_rows(search, slots, tile, histogram), histogram), widest(slots)
 
 
 @step
@@ -105,9 +107,9 @@ def find_cuts(
     size, keys = search.rows.size, tile
     if size <= EXACT_ROWS:
         has_missing = mask_bits((span.top == MISSING) & (lane_numbers() < search.n_lanes))
-        can_pack = cutter.has_whole_weights and search.summary.weight <= MAX_WEIGHT
+        can_pack = search.has_whole_weights and search.summary.weight <= MAX_WEIGHT
         if is_squared_error(search.criterion, search.summary) and can_pack and not has_missing:
-            return search_pairs(search, tile, cutter.histogram.places)
+            return search_pairs(search, tile, cutter.histogram.cell_words)
         keys, span = cutter.keys, _write_places(tile, size, cutter.keys)
     refines = depth < _REFINED_DEPTH and size <= REFINED_ROWS
     cuts = no_cuts()

@@ -1,22 +1,14 @@
-"""The nodes that wait for their turn, and the rows that they hold."""
+"""The nodes that wait for their turn.
+
+Nodes wait on a stack, so that a subtree is finished while its rows are in the cache. Leaves are written
+many at a time, so that no branch has to guess which children are leaves.
+"""
 
 from typing import Any, NamedTuple
 
-from fastforest.engine.criteria.moments import Rows, rows_at
 from fastforest.engine.ordering import pop, push
 from fastforest.engine.runtime.compiling import step, variant
-from fastforest.engine.runtime.lanes import LANES
-from fastforest.engine.runtime.pointers import Pointer
-
-
-class Bag(NamedTuple):
-    """A tree's in-bag rows, twice over: a split moves a node's run of rows to the other half."""
-
-    records: Pointer
-    as_tiles: Pointer
-    """The same memory. Until a node is split, its run in the other half is free to hold its tile."""
-    moment: Pointer
-    half: int
+from fastforest.engine.runtime.pointers import Pointer, pick
 
 
 class Node(NamedTuple):
@@ -31,6 +23,15 @@ class Node(NamedTuple):
 
 
 NODE_SIZE = len(Node._fields)
+LEAF_BATCH = 64
+FIRST_STACKED = LEAF_BATCH + 1
+
+
+class Pending(NamedTuple):
+    """How much is used of an array of nodes: leaves from its start, and a stack from `FIRST_STACKED`."""
+
+    n_leaves: int
+    n_stacked: int
 
 
 class BestFirst(NamedTuple):
@@ -38,18 +39,6 @@ class BestFirst(NamedTuple):
 
     nodes: Pointer
     heap: Pointer
-
-
-@step
-def rows_in(bag: Bag, depth: int, start: int, size: int) -> Rows:
-    """Return a run of rows as it lies at a depth."""
-    return rows_at(bag.records, start + (depth & 1) * bag.half, size, bag.moment)
-
-
-@step
-def spare_tile(bag: Bag, node: Node) -> Pointer:
-    """Return room for a node's tile."""
-    return bag.as_tiles + (node.start + (~node.depth & 1) * bag.half) * LANES
 
 
 @step
@@ -64,6 +53,21 @@ def read_node(nodes: Pointer, index: int) -> Node:
     """Load a node from an array of them."""
     at = nodes + index * NODE_SIZE
     return Node(at[0], at[1], at[2], at[3], at[4], at[5])
+
+
+@step
+def put_off(nodes: Pointer, pending: Pending, node: Node, is_leaf: bool) -> Pending:
+    """Let a node wait, to be split or written as a leaf."""
+    write_node(nodes, pick(is_leaf, pending.n_leaves, FIRST_STACKED + pending.n_stacked), node)
+    return Pending(pending.n_leaves + is_leaf, pending.n_stacked + 1 - is_leaf)
+
+
+@step
+def take_next(nodes: Pointer, pending: Pending) -> tuple[Node, Pending]:
+    """Take the last node off the stack."""
+    return read_node(nodes, FIRST_STACKED + pending.n_stacked - 1), Pending(
+        pending.n_leaves, pending.n_stacked - 1
+    )
 
 
 @variant

@@ -1,9 +1,9 @@
 """The one loop that grows a tree, whatever its criterion, cutter and order of growth.
 
-1. Take a node off the stack and summarise its targets.
+1. Take a waiting node and summarise its targets.
 2. Unless a stopping rule holds, find its best split and divide its rows.
-3. Put its children on the stack, or else make it a leaf. With ``max_leaf_nodes``, a divided node
-   first waits until no other gains more.
+3. Let its children wait, or else make it a leaf. With ``max_leaf_nodes``, a divided node first waits
+   until no other gains more.
 """
 
 from typing import Any, NamedTuple
@@ -11,30 +11,44 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import float32, int64
 
-from fastforest.engine.criteria.moments import summarise
-from fastforest.engine.dtypes import LEAST_WEIGHT, MISSING
+from fastforest.engine.criteria.moments import ZERO, Rows, rows_in, summarise
+from fastforest.engine.dtypes import LEAST_WEIGHT, MISSING, ROW
 from fastforest.engine.growth.candidates import Deck
 from fastforest.engine.growth.constraints import bound_children
 from fastforest.engine.growth.cutters import gap_at
+from fastforest.engine.growth.dense import Dense
 from fastforest.engine.growth.drafts import N_LEAVES, N_NODES, N_VALUES, Draft, add_leaf
 from fastforest.engine.growth.frontier import (
-    Bag,
+    LEAF_BATCH,
     Node,
+    Pending,
     postpone,
+    put_off,
     read_node,
-    rows_in,
-    spare_tile,
     take_best,
-    write_node,
+    take_next,
 )
-from fastforest.engine.growth.pruning import keep_rows, prune
+from fastforest.engine.growth.partition import Aside, partition, starts_of_children
+from fastforest.engine.growth.pruning import prune
 from fastforest.engine.growth.sparse import Sparse
-from fastforest.engine.growth.splitter import Splitter, find_split, partition
-from fastforest.engine.growth.tile import Dense, Orders
+from fastforest.engine.growth.splitter import Splitter, find_split
+from fastforest.engine.growth.tile import Orders
 from fastforest.engine.runtime.compiling import step
+from fastforest.engine.runtime.lanes import (
+    LANES,
+    convert,
+    count_bits,
+    lane_numbers,
+    mask_bits,
+    reinterpret,
+    spread,
+    total,
+)
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.randomness import derive
+from fastforest.engine.runtime.shuffles import store_some
 from fastforest.engine.runtime.threads import Kernel
+from fastforest.engine.runtime.transfers import load
 
 
 class Rules(NamedTuple):
@@ -59,10 +73,14 @@ class Workspace(NamedTuple):
     queue: Any
     pruning: Any
     deck: Deck
-    bag: Bag
-    stack: Pointer
+    bag: Rows
+    aside: Aside
+    nodes: Pointer
     small_tiles: Pointer
+    large_tile: Pointer
+    """The same memory as `aside`."""
     best_ranks: Pointer
+    has_whole_weights: bool
 
 
 class Batch(NamedTuple):
@@ -86,13 +104,20 @@ class GrowthJob(NamedTuple):
 
 
 @step
-def _fill_bag(bag: Bag, weights: Pointer, targets: Pointer, n_rows: int) -> tuple[int, float]:
-    rows, size, total = rows_in(bag, int64(0), int64(0), n_rows), 0, 0.0
-    for row in range(n_rows):
-        rows.row[size], rows.weight[size], rows.target[size] = row, weights[row], targets[row]
-        size += weights[row] > 0
-        total += weights[row]
-    return size, total
+def _fill_bag(bag: Rows, weights: Pointer, targets: Pointer, n_rows: int) -> tuple[int, float]:
+    size, whole, sums = int64(0), n_rows & -LANES, spread(0.0)
+    for first in range(0, whole, LANES):
+        some = load(weights, first)
+        drawn, sums = mask_bits(some > ZERO), sums + convert(some, np.float64)
+        store_some(bag.row, size, reinterpret(lane_numbers(), ROW) + first, drawn)
+        store_some(bag.weight, size, some, drawn)
+        store_some(bag.target, size, load(targets, first), drawn)
+        size += count_bits(drawn)
+    weight = total(sums)
+    for row in range(whole, n_rows):
+        bag.row[size], bag.weight[size], bag.target[size] = row, weights[row], targets[row]
+        size, weight = size + (weights[row] > 0), weight + weights[row]
+    return size, weight
 
 
 @step
@@ -101,25 +126,34 @@ def _new_splitter(space: Workspace, tree: Batch, rules: Rules, weight: float) ->
         feature = space.deck.order[position] = tree.features[position]
         space.deck.constant_stop[feature] = 0
     min_weight = float32(max(rules.min_weight_fraction * weight, LEAST_WEIGHT))
-    parts = space.matrix, space.criterion, space.cutter, space.monotonic, space.deck, space.small_tiles
-    return Splitter(*parts, space.best_ranks, tree.orders, float32(rules.min_rows), min_weight)
+    parts = (
+        space.matrix,
+        space.criterion,
+        space.cutter,
+        space.monotonic,
+        space.deck,
+        space.small_tiles,
+        space.large_tile,
+    )
+    return Splitter(
+        *parts, space.best_ranks, tree.orders, float32(rules.min_rows), min_weight, space.has_whole_weights
+    )
 
 
 @step
 def _divide(
-    splitter: Splitter, bag: Bag, draft: Draft, node: Node, min_gain: float, scale: float
+    splitter: Splitter, space: Workspace, draft: Draft, node: Node, min_gain: float, scale: float
 ) -> tuple[int, float]:
     """Split a node's rows if that is worth it; return the left size, or zero, and the targets' scale."""
-    rows = rows_in(bag, node.depth, node.start, node.size)
+    rows = rows_in(space.bag, node.start, node.size)
     summary = summarise(splitter.criterion, rows, scale)
     if not summary.is_mixed:
         return 0, scale
-    split = find_split(splitter, rows, summary, node, spare_tile(bag, node))
+    split = find_split(splitter, rows, summary, node)
     gain = split.score * summary.gain_unit
     if split.score < 0 or gain < min_gain:
         return 0, summary.scale
-    moved = rows_in(bag, node.depth + 1, node.start, node.size)
-    n_left, below, above = partition(rows, splitter.best_ranks, split, moved)
+    n_left, below, above = partition(rows, splitter.best_ranks, split, space.aside)
     at = node.number
     draft.below[at], draft.above[at] = gap_at(splitter.cutter, split.rank + split.missing_left, below, above)
     draft.feature_code[at] = 2 * split.feature + split.missing_left
@@ -128,23 +162,34 @@ def _divide(
 
 
 @step
-def _branch(space: Workspace, draft: Draft, node: Node, n_pending: int) -> None:
-    child, depth, no_split = draft.sizes[N_NODES], node.depth + 1, int64(0)
+def _put_off(space: Workspace, rules: Rules, pending: Pending, node: Node) -> Pending:
+    is_leaf = (node.depth >= rules.max_depth) | (node.size < rules.min_rows_to_split)
+    return put_off(space.nodes, pending, node, is_leaf)
+
+
+@step
+def _branch(space: Workspace, rules: Rules, draft: Draft, node: Node, pending: Pending) -> Pending:
+    child, depth, no_split, n_right = draft.sizes[N_NODES], node.depth + 1, int64(0), node.size - node.n_left
     draft.child[node.number], draft.sizes[N_NODES] = child - node.number, child + 2
-    middle, n_right = node.start + node.n_left, node.size - node.n_left
-    write_node(
-        space.stack, n_pending, Node(child + 1, middle, n_right, depth, derive(node.seed, 1), no_split)
-    )
-    write_node(
-        space.stack,
-        n_pending + 1,
-        Node(child, node.start, node.n_left, depth, derive(node.seed, 0), no_split),
-    )
-    left, right = (
-        rows_in(space.bag, depth, node.start, node.n_left),
-        rows_in(space.bag, depth, middle, n_right),
-    )
+    left_start, right_start = starts_of_children(node.start, node.n_left, n_right)
+    left, right = rows_in(space.bag, left_start, node.n_left), rows_in(space.bag, right_start, n_right)
     bound_children(space.monotonic, node.number, draft.feature_code[node.number] >> 1, child, left, right)
+    pending = _put_off(
+        space, rules, pending, Node(child + 1, right_start, n_right, depth, derive(node.seed, 1), no_split)
+    )
+    return _put_off(
+        space, rules, pending, Node(child, left_start, node.n_left, depth, derive(node.seed, 0), no_split)
+    )
+
+
+@step
+def _add_leaves(space: Workspace, draft: Draft, pending: Pending) -> Pending:
+    for index in range(pending.n_leaves):
+        node = read_node(space.nodes, index)
+        add_leaf(
+            draft, node.number, rows_in(space.bag, node.start, node.size), space.leaf_kind, space.monotonic
+        )
+    return Pending(int64(0), pending.n_stacked)
 
 
 @Kernel
@@ -156,15 +201,20 @@ def grow_trees(job: GrowthJob, task: int, worker: int) -> None:
     splitter, min_gain = _new_splitter(space, tree, rules, weight), rules.min_gain_fraction * weight
     draft.sizes[N_NODES], draft.sizes[N_LEAVES], draft.sizes[N_VALUES] = 1, 0, 0
     node = Node(zero, zero, size, zero, job.seeds[task], zero)
-    write_node(space.stack, zero, node)
-    n_pending, n_waiting, scale = zero + 1, zero, np.float64(1)
-    while n_pending or n_waiting:
-        if n_pending:
-            n_pending -= 1
-            node = read_node(space.stack, n_pending)
-            has_room = node.depth < rules.max_depth and draft.sizes[N_NODES] < rules.max_nodes
-            if has_room and node.size >= rules.min_rows_to_split:
-                n_left, scale = _divide(splitter, space.bag, draft, node, min_gain, scale)
+    pending, n_waiting, scale = (
+        _put_off(space, rules, Pending(zero, zero), node),
+        zero,
+        np.float64(1),
+    )
+    while pending.n_stacked + n_waiting + pending.n_leaves:
+        if pending.n_leaves >= LEAF_BATCH or not pending.n_stacked + n_waiting:
+            pending = _add_leaves(space, draft, pending)
+            continue
+        has_room = draft.sizes[N_NODES] < rules.max_nodes
+        if pending.n_stacked:
+            node, pending = take_next(space.nodes, pending)
+            if has_room:
+                n_left, scale = _divide(splitter, space, draft, node, min_gain, scale)
                 node = Node(node.number, node.start, node.size, node.depth, node.seed, n_left)
                 if n_left and postpone(space.queue, n_waiting, draft.gain, node):
                     n_waiting += 1
@@ -172,11 +222,8 @@ def grow_trees(job: GrowthJob, task: int, worker: int) -> None:
         else:
             node = take_best(space.queue, n_waiting, draft.gain, node)
             n_waiting -= 1
-        if node.n_left and draft.sizes[N_NODES] < rules.max_nodes:
-            _branch(space, draft, node, n_pending)
-            n_pending += 2
+        if node.n_left and has_room:
+            pending = _branch(space, rules, draft, node, pending)
         else:
-            rows = rows_in(space.bag, node.depth, node.start, node.size)
-            keep_rows(space.pruning, space.bag, node.start, rows)
-            add_leaf(draft, node.number, rows, space.leaf_kind, space.monotonic)
+            pending = put_off(space.nodes, pending, node, True)
     prune(space.pruning, draft, space.bag, weight, space.leaf_kind, space.monotonic)

@@ -1,11 +1,11 @@
 """Build a histogram, local to the node, of all lanes of a tile.
 
-1. Each lane's own range of ranks is divided into equal *slots*. As nodes shrink so do their ranges,
-   until a slot holds one rank and the search is exact. Missing values take the slot after the last.
-2. Each row is added to its slot's *cell* in every lane.
+A *strip* is two sums for each lane, and a *plane* is a strip for each slot, after a spare one. The first
+plane holds weights and moments. Then comes one of row counts, if ``min_samples_leaf`` needs them, and
+then the criterion's channels, two to a plane.
 
-A cell is a run of *strips* of sixteen floats: (weight, moment) pairs; then (rows, 0) pairs, if
-``min_samples_leaf`` needs them; then the criterion's channels, two to a strip.
+Whole weights are summed as integers, with moments in fixed point beside them, so that one instruction
+adds a row to a lane. Either way the finished sums are float32.
 """
 
 from typing import Any, NamedTuple
@@ -13,51 +13,63 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
+from fastforest.engine.criteria.channels import CHANNEL_SLOTS
 from fastforest.engine.criteria.moments import (
     ZERO,
     Rows,
     Summary,
     channels_sum_to_weight,
-    is_squared_error,
-    slots_for,
-    tally,
+    entries_at,
+    entries_per_row,
+    has_whole_amounts,
+    moment_units,
+    note_slots,
 )
-from fastforest.engine.dtypes import MISSING
+from fastforest.engine.dtypes import RANK
 from fastforest.engine.growth.constraints import Limits
-from fastforest.engine.growth.tile import Span, ranks_at
+from fastforest.engine.growth.slots import Slots, locate
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import (
     LANES,
     Lanes,
-    add_together,
     convert,
-    halve_quads,
     lane_numbers,
-    largest,
-    load,
-    load_pairs,
-    mask_bits,
-    maximum,
+    lowest_bit,
+    reinterpret,
     spread,
-    store,
     where,
-    with_zeros,
     zero_pairs,
 )
 from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.shuffles import unzip, zip_lanes
+from fastforest.engine.runtime.transfers import add_bits, load, load_pairs, store
 
 STRIP = 2 * LANES
-BLOCK_ROWS = 64
+BLOCK_ROWS = 128
 _ROWS_PER_SUM = 2**20  # float32 stops counting at 2**24, so huge nodes are summed in parts
-_ONE = np.float32(1)
+_MOST_WHOLE_WEIGHT = 2**22  # past this, fixed point leaves too few bits to a row
+_HALF = np.float32(0.5)
+
+
+class Block(NamedTuple):
+    """Where a few rows belong and what they add: as pairs, and to one channel each."""
+
+    places: Pointer
+    pairs: Pointer
+    pair_words: Pointer
+    offsets: Pointer
+    channel_places: Pointer
+    amounts: Pointer
 
 
 class Histogram(NamedTuple):
-    """Scratch space: the cells, the sums of the cells after each, and where a block's rows belong."""
+    """Scratch space: the sums, under three types, and those of all slots after each."""
 
     cells: Pointer
+    cell_words: Pointer
+    cell_pairs: Pointer
     tails: Pointer
-    places: Pointer
+    block: Block
 
 
 class Search(NamedTuple):
@@ -68,105 +80,123 @@ class Search(NamedTuple):
     summary: Summary
     limits: Limits
     n_lanes: int
+    has_whole_weights: bool
 
 
-class Slots(NamedTuple):
-    """How ranks map to slots. `size` slots hold values; one more holds missing values, if any."""
+class Layout(NamedTuple):
+    """The floats in a plane, where the channels begin, and where the last plane ends."""
 
-    low: Lanes
-    high: Lanes
-    width: Lanes
-    size: int
-    has_missing: bool
-    has_counts: bool
-    cell_size: int
+    plane: int
     channels_at: int
+    size: int
+
+
+def new_histogram(space: Any, n_channels: int) -> Histogram:
+    """Return space for nodes of up to `n_channels` channels."""
+    n_slots = 256 + 3
+    size = STRIP * (3 * n_slots + min(n_slots * n_channels, CHANNEL_SLOTS + 35 * n_channels) // 2)
+    cells, pairs, rows = space(size, np.float32), space(BLOCK_ROWS, np.int64), BLOCK_ROWS + LANES
+    singles = space(BLOCK_ROWS, np.int32), space(rows * LANES, np.uint32), space(BLOCK_ROWS, np.int32)
+    block = Block(space(rows * LANES, RANK), pairs, pairs.view(np.int32), *singles)
+    return Histogram(cells, cells.view(np.int32), cells.view(np.int64), space(size, np.float32), block)
 
 
 @step
-def divide_span(search: Search, span: Span) -> Slots:
-    """Divide each lane's range into slots of a whole number of ranks."""
-    in_use = lane_numbers() < search.n_lanes
-    extent = convert(maximum(span.high - span.low, 0), np.float32) + 0.5
-    most = slots_for(search.criterion, search.rows.size, search.summary.n_channels)
-    width = convert(extent / most, np.int32) + 1
-    last = largest(where(in_use, convert(extent / convert(width, np.float32), np.int32), 0))
-    has_counts = search.limits.min_rows > 1
-    channels_at = STRIP * (1 + has_counts)
-    cell_size = channels_at + STRIP * ((search.summary.n_channels + 1) >> 1)
-    has_missing = mask_bits(in_use & (span.top == MISSING)) != 0
-    return Slots(span.low, span.high, width, last + 1, has_missing, has_counts, cell_size, channels_at)
+def _add_amounts(
+    cells: Pointer, places: Pointer, amounts: Pointer, count: int, lanes: int, is_whole: bool
+) -> None:
+    for i in range(0, count, LANES):  # eight rows share the loop over lanes
+        some = amounts + i
+        held, left = (some[0], some[1], some[2], some[3], some[4], some[5], some[6], some[7]), lanes
+        while left:
+            lane, left = lowest_bit(left), left & (left - 1)
+            for k in range(LANES):
+                add_bits(cells + lane, (places + (i * LANES + lane))[k * LANES], held[k], is_whole)
 
 
 @step
-def locate(slots: Slots, ranks: Lanes) -> Lanes:
-    """Return where each lane's pair lies, counted from the first slot."""
-    # Half a rank of margin makes the rounded product land in the right slot.
-    offsets = convert(ranks, np.float32) - (convert(slots.low, np.float32) - 0.5)
-    slot = convert(offsets * (1.0 / convert(slots.width, np.float32)), np.int32)
-    if slots.has_missing:
-        slot = where(ranks == MISSING, slots.size, slot)
-    return slot * slots.cell_size + lane_numbers() * 2
-
-
-@step
-def _add_row(cells: Pointer, place: int, lane: int, pair: tuple[float, float], counts: bool) -> None:
-    if counts:  # four floats a lane for now, so that counting costs no store of its own
-        add_together(cells, int64(place) + 2 * lane, (pair[0], pair[1], _ONE, ZERO))
+def _add_either_way(
+    cells: Pointer, places: Pointer, amounts: Pointer, count: int, lanes: int, is_whole: bool
+) -> None:
+    if is_whole:
+        _add_amounts(cells, places, amounts, count, lanes, True)
     else:
-        add_together(cells, place, pair)
+        _add_amounts(cells, places, amounts, count, lanes, False)
 
 
 @step
-def _add_pairs(search: Search, first: int, count: int, places: Pointer, cells: Pointer, counts: bool) -> None:
-    weight, moment, whole = search.rows.weight + first, search.rows.moment + first, count & ~3
-    for i in range(0, whole, 4):  # four rows share the loop over lanes
-        weights = weight[i], weight[i + 1], weight[i + 2], weight[i + 3]
-        moments = moment[i], moment[i + 1], moment[i + 2], moment[i + 3]
-        for lane in range(LANES):
-            if lane == search.n_lanes:
-                break
-            for k in range(4):
-                _add_row(cells, places[(i + k) * LANES + lane], lane, (weights[k], moments[k]), counts)
-    for i in range(whole, count):
-        for lane in range(search.n_lanes):
-            _add_row(cells, places[i * LANES + lane], lane, (weight[i], moment[i]), counts)
+def _as_bits(amounts: Lanes, is_whole: bool) -> Lanes:
+    return convert(amounts, np.int32) if is_whole else reinterpret(amounts, np.int32)
 
 
 @step
-def _add_block(search: Search, slots: Slots, first: int, count: int, places: Pointer, cells: Pointer) -> None:
-    """Add `count` rows, from position `first` on, to the cells that `places` locates."""
-    if slots.has_counts:
-        _add_pairs(search, first, count, places, cells, True)
-    elif not channels_sum_to_weight(search.criterion, search.summary):
-        _add_pairs(search, first, count, places, cells, False)
-    if not is_squared_error(search.criterion, search.summary):
-        for i in range(count):
-            tally(
-                search.criterion,
-                search.rows,
-                first + i,
-                places + i * LANES,
-                search.n_lanes,
-                cells + slots.channels_at,
-            )
+def _as_amounts(bits: Lanes, is_whole: bool) -> Lanes:
+    return convert(reinterpret(bits, np.int32), np.float32) if is_whole else bits
 
 
 @step
-def _separate_counts(cells: Pointer, size: int, slots: Slots) -> None:
-    for at in range(slots.cell_size, size, slots.cell_size):
-        pairs, counts = halve_quads(load_pairs(cells, at), load_pairs(cells, at + STRIP))
-        store(cells, at, pairs)
-        store(cells, at + STRIP, counts)
+def _write_pairs(search: Search, first: int, count: int, block: Block, is_whole: bool) -> None:
+    _, inverse = moment_units(search.summary)
+    for i in range(0, count, LANES):
+        weights = where(lane_numbers() < count - i, load(search.rows.weight, first + i), ZERO)
+        moments = load(search.rows.moment, first + i)  # zero up to the end of the last vector
+        if is_whole:
+            moments = moments * inverse + where(moments < ZERO, spread(-_HALF), _HALF)
+        store(block.pair_words, 2 * i, zip_lanes(_as_bits(weights, is_whole), _as_bits(moments, is_whole)))
 
 
 @step
-def _weigh_cells(cells: Pointer, size: int, slots: Slots, n_channels: int) -> None:
-    for at in range(slots.cell_size, size, slots.cell_size):
-        weight = spread(ZERO)
-        for channel in range(n_channels):
-            weight += load(cells, at + slots.channels_at + channel * LANES)
-        store(cells, at, with_zeros(weight))
+def _write_entries(
+    search: Search, layout: Layout, entry: int, first: int, count: int, block: Block, is_whole: bool
+) -> None:
+    """Prepare to add each row to one channel. Entry -1 counts the rows."""
+    for i in range(0, count, LANES):
+        offsets, amounts = spread(np.int32(layout.plane)), spread(np.float32(1))
+        if entry >= 0:
+            channel, amounts = entries_at(search.criterion, search.rows, entry, first + i)
+            offsets = (channel >> 1) * layout.plane + (channel & 1) * LANES + layout.channels_at
+        inside = lane_numbers() < count - i
+        store(block.offsets, i, where(inside, offsets, 0))
+        store(block.amounts, i, _as_bits(where(inside, amounts, ZERO), is_whole))
+    for i in range(0, count, LANES):
+        for k in range(i, i + LANES):
+            places = convert(load(block.places, k * LANES), np.uint32)
+            store(block.channel_places, k * LANES, places + places + block.offsets[k])
+
+
+@step
+def _add_block(
+    search: Search, slots: Slots, layout: Layout, first: int, count: int, histogram: Histogram, is_whole: bool
+) -> None:
+    block, criterion, lanes = histogram.block, search.criterion, slots.varying
+    note_slots(criterion, first, count, block.places)
+    if not channels_sum_to_weight(criterion, search.summary):
+        _write_pairs(search, first, count, block, is_whole)
+        _add_either_way(histogram.cell_pairs + LANES, block.places, block.pairs, count, lanes, is_whole)
+    for entry in range(-int64(search.limits.min_rows > 1), entries_per_row(criterion, search.summary)):
+        _write_entries(search, layout, entry, first, count, block, is_whole)
+        _add_either_way(
+            histogram.cell_words + STRIP, block.channel_places, block.amounts, count, lanes, is_whole
+        )
+
+
+@step
+def _finish(search: Search, layout: Layout, cells: Pointer, is_whole: bool) -> None:
+    """Turn the sums into floats, with a vector of weights and one of moments in the first plane."""
+    for at in range(layout.plane, layout.size if is_whole else 0, STRIP):
+        store(cells, at, _as_amounts(load_pairs(cells, at), True))
+    if channels_sum_to_weight(search.criterion, search.summary):
+        for at in range(STRIP, layout.plane, STRIP):
+            weight = spread(ZERO)
+            for strip in range(layout.channels_at + at, layout.size, layout.plane):
+                weight += load(cells, strip) + load(cells, strip + LANES)
+            store(cells, at, weight)
+        return
+    unit = moment_units(search.summary)[0] if is_whole else spread(np.float32(1))
+    for at in range(STRIP, layout.plane, STRIP):
+        weights, moments = unzip(_as_amounts(load_pairs(cells, at), is_whole))
+        store(cells, at, weights)
+        store(cells, at + LANES, moments * unit)
 
 
 @step
@@ -177,30 +207,35 @@ def _clear(floats: Pointer, size: int) -> None:
 
 
 @step
-def move_strips(source: Pointer, target: Pointer, size: int) -> None:
-    """Add whole strips to others, and zero them."""
-    for at in range(0, size, STRIP):
+def move_strips(source: Pointer, target: Pointer, size: int, stride: int) -> None:
+    """Add strips that are `stride` apart to others, and zero them."""
+    for at in range(0, size, stride):
         store(target, at, load_pairs(target, at) + load_pairs(source, at))
         store(source, at, zero_pairs())
 
 
 @step
-def add_rows(search: Search, slots: Slots, tile: Pointer, histogram: Histogram) -> None:
-    """Fill the cells. The first is left empty, for missing values to move to."""
-    size, n_rows = (slots.size + 2) * slots.cell_size, search.rows.size
-    _clear(histogram.cells, size)
-    if n_rows > _ROWS_PER_SUM:
-        _clear(histogram.tails, size)
+def add_rows(search: Search, slots: Slots, tile: Pointer, histogram: Histogram) -> Layout:
+    """Fill the planes. The first strip of each is left empty, for missing values to move to."""
+    plane, n_rows = (slots.size + 2) * STRIP, search.rows.size
+    channels_at = plane * (1 + (search.limits.min_rows > 1))
+    layout = Layout(plane, channels_at, channels_at + plane * ((search.summary.n_channels + 1) >> 1))
+    is_whole = (
+        search.has_whole_weights
+        & (search.summary.weight <= _MOST_WHOLE_WEIGHT)
+        & has_whole_amounts(search.criterion)
+    )
+    sums_in_parts = n_rows > _ROWS_PER_SUM and not is_whole
+    _clear(histogram.cells, layout.size)
+    if sums_in_parts:
+        _clear(histogram.tails, layout.size)
     for first in range(0, n_rows, BLOCK_ROWS):
         count = min(BLOCK_ROWS, n_rows - first)
-        for i in range(count):
-            store(histogram.places, i * LANES, locate(slots, ranks_at(tile, first + i)))
-        _add_block(search, slots, first, count, histogram.places, histogram.cells + slots.cell_size)
-        if (first + count) % _ROWS_PER_SUM == 0 and n_rows > _ROWS_PER_SUM:
-            move_strips(histogram.cells, histogram.tails, size)
-    if n_rows > _ROWS_PER_SUM:
-        move_strips(histogram.tails, histogram.cells, size)
-    if slots.has_counts:
-        _separate_counts(histogram.cells, size, slots)
-    elif channels_sum_to_weight(search.criterion, search.summary):
-        _weigh_cells(histogram.cells, size, slots, search.summary.n_channels)
+        locate(slots, tile + first * LANES, count, histogram.block.places)
+        _add_block(search, slots, layout, first, count, histogram, is_whole)
+        if sums_in_parts and (first + count) % _ROWS_PER_SUM == 0:
+            move_strips(histogram.cells, histogram.tails, layout.size, STRIP)
+    if sums_in_parts:
+        move_strips(histogram.tails, histogram.cells, layout.size, STRIP)
+    _finish(search, layout, histogram.cells, is_whole)
+    return layout

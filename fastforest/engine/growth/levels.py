@@ -15,7 +15,8 @@ from numba import int64
 from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.forest import starts_of
-from fastforest.engine.growth.tile import Dense, Orders
+from fastforest.engine.growth.dense import Dense
+from fastforest.engine.growth.tile import Orders
 from fastforest.engine.ordering import argsort
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of, scratch
@@ -55,7 +56,7 @@ def _sum_levels(job: _Job, sums: _Sums, weights: Pointer, feature: int, seed: in
     for level in range(job.n_levels[feature]):
         sums.weight[level] = sums.square_weight[level] = sums.moment[level] = 0.0
     # Many outputs or classes give no one order, so each tree draws an output, and a score per class.
-    sides, squares, codes = derive(seed, -1), 0.0, job.matrix.ranks + feature * job.matrix.feature_stride
+    sides, squares, codes = derive(seed, -1), 0.0, job.matrix.ranks + feature
     first_in_bag = 0
     while weights[first_in_bag] == 0:
         first_in_bag += 1
@@ -64,7 +65,7 @@ def _sum_levels(job: _Job, sums: _Sums, weights: Pointer, feature: int, seed: in
     centre = targets[first_in_bag * job.n_outputs]
     for row in range(job.n_rows):
         level, weight, target = (
-            codes[row * job.matrix.row_stride],
+            codes[row * job.matrix.n_features],
             np.float64(weights[row]),
             targets[row * job.n_outputs],
         )

@@ -7,8 +7,8 @@ of branches. A row's weight and moment share one int32, so a pair costs a compar
 import numpy as np
 from numba import int32
 
-from fastforest.engine.criteria.moments import NO_GAIN, ZERO, Rows, Sides, squared_gain
-from fastforest.engine.growth.constraints import is_allowed
+from fastforest.engine.criteria.moments import Rows, Sides, Summary, moment_units, squared_gain
+from fastforest.engine.growth.constraints import if_allowed, if_enough_rows
 from fastforest.engine.growth.histogram import Search
 from fastforest.engine.growth.scan import Cuts, no_cuts
 from fastforest.engine.growth.tile import ranks_at
@@ -17,35 +17,24 @@ from fastforest.engine.runtime.lanes import (
     LANES,
     Lanes,
     convert,
-    load,
     maximum,
     minimum,
-    reinterpret,
     spread,
-    store,
     total,
     where,
 )
 from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.transfers import load, store
 
 MAX_WEIGHT = 255
 """The whole weights of a node must fit in the low byte."""
 
-_EXPONENT_BITS = 0x7F800000
-_INVERSE_BITS = 0x7F000000  # minus the bits of a power of two, gives those of its inverse
-
 
 @step
-def _pack(rows: Rows, packed: Pointer) -> tuple[Lanes, Lanes]:
+def _pack(rows: Rows, summary: Summary, packed: Pointer) -> tuple[Lanes, Lanes]:
     """Pack each row; return the sum, and the power of two that turns upper bytes back into moments."""
-    reach = spread(ZERO)
+    (unit, inverse), sums = moment_units(summary), spread(int32(0))
     for first in range(0, rows.size, LANES):  # moments are zero up to the end of the last vector
-        moments = load(rows.moment, first)
-        reach += maximum(moments, ZERO - moments)
-    power = reinterpret(reinterpret(spread(total(reach)), np.int32) & _EXPONENT_BITS, np.float32)
-    unit = maximum(power, 2.0**-64) * 2.0**-29
-    inverse, sums = reinterpret(_INVERSE_BITS - reinterpret(unit, np.int32), np.float32), spread(int32(0))
-    for first in range(0, rows.size, LANES):
         moments = convert(load(rows.moment, first) * inverse, np.int32) & ~MAX_WEIGHT
         store(packed, first, moments | convert(load(rows.weight, first), np.int32))
         sums += moments
@@ -74,11 +63,10 @@ def _try_cut(
         right_weight,
         convert(right_moment, np.float32) * unit,
     )
-    left_rows = spread(ZERO)
+    score = if_allowed(search.limits, sides, squared_gain(sides))
     if search.limits.min_rows > 1:
         left_rows = convert(count_below(tile, search.rows.size, cut + 1), np.float32)
-    allowed = is_allowed(search.limits, sides, left_rows, search.rows.size - left_rows)
-    score = where(allowed, squared_gain(sides), NO_GAIN)
+        score = if_enough_rows(search.limits, left_rows, search.rows.size - left_rows, score)
     better = (score > best.score) | ((score == best.score) & (cut < best.rank))  # as a scan breaks ties
     return Cuts(maximum(score, best.score), where(better, cut, best.rank), best.missing_left)
 
@@ -90,7 +78,7 @@ def search_pairs(search: Search, tile: Pointer, space: Pointer) -> Cuts:
     ranks, packed = space, space + size * LANES
     for i in range(size):
         store(ranks, i * LANES, ranks_at(tile, i))
-    whole, best = _pack(search.rows, packed), no_cuts()
+    whole, best = _pack(search.rows, search.summary, packed), no_cuts()
     if size == 2:  # a third of all splits, and there is only one cut to try
         low, high = load(ranks, 0), load(ranks, LANES)
         right = where(low < high, spread(packed[1]), where(high < low, spread(packed[0]), zero))

@@ -2,13 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from numba import int64
-
-from fastforest.engine.criteria.moments import Rows
+from fastforest.engine.criteria.moments import Rows, rows_in
 from fastforest.engine.growth.drafts import N_LEAVES, N_NODES, N_VALUES, Draft, add_leaf
-from fastforest.engine.growth.frontier import Bag, rows_in
+from fastforest.engine.growth.partition import starts_of_children
 from fastforest.engine.runtime.compiling import step, variant
-from fastforest.engine.runtime.pointers import Pointer, copy_record
+from fastforest.engine.runtime.pointers import Pointer
 
 
 class Pruning(NamedTuple):
@@ -22,20 +20,8 @@ class Pruning(NamedTuple):
 
 
 @variant
-def keep_rows(pruning: Any, bag: Bag, start: int, rows: Rows) -> None:
-    """Copy a leaf's rows to the bag's first half, where every subtree's rows then form one run."""
-
-
-@variant
-def prune(pruning: Any, draft: Draft, bag: Bag, weight: float, leaf_kind: Any, monotonic: Any) -> None:
+def prune(pruning: Any, draft: Draft, bag: Rows, weight: float, leaf_kind: Any, monotonic: Any) -> None:
     """Rewrite a draft, whose rows weigh `weight`, without the splits that do not pay."""
-
-
-@keep_rows.register(Pruning)
-def _copy_rows(pruning: Pruning, bag: Bag, start: int, rows: Rows) -> None:
-    first_half = rows_in(bag, int64(0), start, rows.size)
-    for i in range(rows.size):
-        copy_record(rows.row, i, first_half.row, i)
 
 
 @step
@@ -56,13 +42,15 @@ def _appraise(pruning: Pruning, draft: Draft, price: float) -> None:
             if pruning.profit[node] > 0:
                 left = node + draft.child[node]
                 pruning.number[left] = pruning.number[left + 1] = 0
-                pruning.start[left] = pruning.start[node]
-                pruning.start[left + 1] = pruning.start[node] + pruning.n_rows[left]
+                starts = starts_of_children(
+                    pruning.start[node], pruning.n_rows[left], pruning.n_rows[left + 1]
+                )
+                pruning.start[left], pruning.start[left + 1] = starts
 
 
 @prune.register(Pruning)
 def _prune_draft(
-    pruning: Pruning, draft: Draft, bag: Bag, weight: float, leaf_kind: Any, monotonic: Any
+    pruning: Pruning, draft: Draft, bag: Rows, weight: float, leaf_kind: Any, monotonic: Any
 ) -> None:
     _appraise(pruning, draft, pruning.alpha * weight)
     draft.sizes[N_LEAVES] = draft.sizes[N_VALUES] = 0
@@ -76,7 +64,7 @@ def _prune_draft(
             add_leaf(
                 draft,
                 old,
-                rows_in(bag, int64(0), pruning.start[old], pruning.n_rows[old]),
+                rows_in(bag, pruning.start[old], pruning.n_rows[old]),
                 leaf_kind,
                 monotonic,
             )

@@ -7,7 +7,6 @@ missing, their slot then moves to the front and the scan runs again.
 
 from typing import NamedTuple
 
-import numpy as np
 from numba import int32
 
 from fastforest.engine.criteria.moments import (
@@ -19,20 +18,12 @@ from fastforest.engine.criteria.moments import (
     start_scan,
 )
 from fastforest.engine.dtypes import MISSING
-from fastforest.engine.growth.constraints import is_allowed
-from fastforest.engine.growth.histogram import STRIP, Histogram, Search, Slots, move_strips
+from fastforest.engine.growth.constraints import if_allowed, if_enough_rows
+from fastforest.engine.growth.histogram import STRIP, Histogram, Layout, Search, move_strips
+from fastforest.engine.growth.slots import PLACE_BITS, Slots, last_rank_of
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import (
-    Lanes,
-    load_pairs,
-    maximum,
-    spread,
-    store,
-    unzip,
-    where,
-    zero_pairs,
-)
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.lanes import LANES, Lanes, maximum, spread, where, zero_pairs
+from fastforest.engine.runtime.transfers import load, load_pairs, store
 
 
 class Cuts(NamedTuple):
@@ -44,41 +35,43 @@ class Cuts(NamedTuple):
 
 
 @step
-def _sum_tails(histogram: Histogram, cell_size: int, first: int, last: int) -> None:
-    for strip in range(0, cell_size, STRIP):
+def _sum_tails(histogram: Histogram, layout: Layout, first: int, last: int) -> None:
+    for plane in range(0, layout.size, layout.plane):
         tail = zero_pairs()
-        for slot in range(last, first, -1):
-            tail += load_pairs(histogram.cells, slot * cell_size + strip)
-            store(histogram.tails, (slot - 1) * cell_size + strip, tail)
+        for at in range(plane + last * STRIP, plane + first * STRIP, -STRIP):
+            tail += load_pairs(histogram.cells, at)
+            store(histogram.tails, at - STRIP, tail)
 
 
 @step
-def _counts(cell: Pointer) -> Lanes:
-    return unzip(load_pairs(cell, STRIP))[0]
-
-
-@step
-def _scan(search: Search, slots: Slots, histogram: Histogram, missing_left: bool) -> tuple[Lanes, Lanes]:
+def _scan(
+    search: Search, slots: Slots, layout: Layout, histogram: Histogram, missing_left: bool
+) -> tuple[Lanes, Lanes]:
     """Return each lane's best score, and how many slots of values lie left of that cut."""
     first = 1 - missing_left
     last = first + slots.size - 1 + slots.has_missing
-    _sum_tails(histogram, slots.cell_size, first, last)
+    _sum_tails(histogram, layout, first, last)
     start_scan(search.criterion, search.summary.n_channels)
-    missing_left_cell = slots.size * slots.cell_size if missing_left else -1
-    best, best_slot = spread(NO_GAIN), spread(np.int32(0))
-    left, left_rows, right_rows = zero_pairs(), spread(ZERO), spread(ZERO)
+    missing_left_place = slots.size << PLACE_BITS if missing_left else -1
+    best, best_slot, n_left = spread(NO_GAIN), spread(int32(0)), spread(int32(first))
+    left_weight, left_moment, left_rows = spread(ZERO), spread(ZERO), spread(ZERO)
     for slot in range(first, last):
-        cell, tail = histogram.cells + slot * slots.cell_size, histogram.tails + slot * slots.cell_size
-        left += load_pairs(cell, 0)
-        (left_weight, left_moment), (right_weight, right_moment) = unzip(left), unzip(load_pairs(tail, 0))
-        sides = Sides(left_weight, left_moment, right_weight, right_moment)
-        if slots.has_counts:
-            left_rows, right_rows = left_rows + _counts(cell), _counts(tail)
-        at, last_left_cell = slots.channels_at, (slot - 1) * slots.cell_size
-        moved = Step(cell + at, tail + at, search.summary.n_channels, last_left_cell, missing_left_cell)
-        score = score_step(search.criterion, search.rows, sides, moved)
-        score = where(is_allowed(search.limits, sides, left_rows, right_rows), score, NO_GAIN)
-        best, best_slot = maximum(score, best), where(score > best, slot, best_slot)
+        cell, tail = histogram.cells + slot * STRIP, histogram.tails + slot * STRIP
+        left_weight, left_moment = left_weight + load(cell, 0), left_moment + load(cell, LANES)
+        sides, at = Sides(left_weight, left_moment, load(tail, 0), load(tail, LANES)), layout.channels_at
+        moved = Step(
+            cell + at,
+            tail + at,
+            search.summary.n_channels,
+            layout.plane,
+            (slot - 1) << PLACE_BITS,
+            missing_left_place,
+        )
+        score = if_allowed(search.limits, sides, score_step(search.criterion, search.rows, sides, moved))
+        if search.limits.min_rows > 1:
+            left_rows += load(cell, layout.plane)
+            score = if_enough_rows(search.limits, left_rows, load(tail, layout.plane), score)
+        best, best_slot, n_left = maximum(score, best), where(score > best, n_left, best_slot), n_left + 1
     return best, best_slot
 
 
@@ -97,16 +90,16 @@ def better_cuts(first: Cuts, second: Cuts) -> Cuts:
 
 
 @step
-def best_cuts(search: Search, slots: Slots, histogram: Histogram) -> Cuts:
+def best_cuts(search: Search, slots: Slots, layout: Layout, histogram: Histogram) -> Cuts:
     """Scan filled cells, with missing values on either side."""
     cuts = no_cuts()
     for missing_left in range(1 + slots.has_missing):
         if missing_left:
-            missing = histogram.cells + (slots.size + 1) * slots.cell_size
-            move_strips(missing, histogram.cells, slots.cell_size)
-        score, n_left = _scan(search, slots, histogram, missing_left == 1)
+            missing = histogram.cells + (slots.size + 1) * STRIP
+            move_strips(missing, histogram.cells, layout.size, layout.plane)
+        score, n_left = _scan(search, slots, layout, histogram, missing_left == 1)
         # A cut before or after every value parts them from missing ones, whatever values come later.
-        rank = slots.low + n_left * slots.width - 1
+        rank = last_rank_of(slots, n_left)
         rank = where(n_left == 0, -1, where(rank >= slots.high, MISSING - 1, rank))
         cuts = better_cuts(cuts, Cuts(score, rank, spread(int32(missing_left))))
     return cuts

@@ -1,5 +1,6 @@
 """What a caller tells the grower, with every fraction and default already resolved."""
 
+import sys
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,3 +41,5 @@ class Settings:
     monotonic_cst: np.ndarray | None = None
     max_features_per_tree: int | None = None
     random_cuts: bool = False
+    spare_bytes: int = sys.maxsize
+    """The memory that may go to a second copy of the ranks, which changes no tree."""

@@ -5,12 +5,13 @@ in every lane and can never be parted, so one *stand-in* row for each class (or 
 mean target) takes their place. The usual search then runs on these few rows.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
-from fastforest.engine.criteria.moments import RECORD_WORDS, Rows, Summary, rows_at, summarise
+from fastforest.engine.criteria.moments import Rows, Summary, new_rows, rows_in, summarise
 from fastforest.engine.dtypes import LEAST_WEIGHT, ROW
 from fastforest.engine.growth.tile import (
     Candidates,
@@ -24,8 +25,9 @@ from fastforest.engine.growth.tile import (
 )
 from fastforest.engine.ordering import last_at_most
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, gather, lane, spread, store
-from fastforest.engine.runtime.pointers import Pointer, as_input, copy_record, scratch
+from fastforest.engine.runtime.lanes import LANES, lane, spread
+from fastforest.engine.runtime.pointers import Pointer, as_input, scratch
+from fastforest.engine.runtime.transfers import gather, store
 
 _ROWS, _WEIGHT, _MOMENT, _ANY_ROW, _N_SUMS = range(5)
 _STEPS_PER_BISECTION = 16
@@ -60,8 +62,7 @@ class Sparse(NamedTuple):
     position_in: Pointer
     totals: Pointer
     rest: Pointer
-    seated: Pointer
-    moment: Pointer
+    seated: Rows
 
 
 def new_sparse(ranks: SparseRanks, n_groups: int, min_rows: int, max_rows: int, n_workers: int) -> Sparse:
@@ -70,13 +71,13 @@ def new_sparse(ranks: SparseRanks, n_groups: int, min_rows: int, max_rows: int, 
     arrays = as_input(columns.indptr, np.int64), as_input(columns.indices, ROW), as_input(columns.data)
     shapes = [(ranks.shape[0], np.int64), (2, np.int64), (size, np.int32), (size, np.int32)]
     spaces = [scratch(n_workers, *shape) for shape in shapes + [(n_groups * _N_SUMS, np.float64)] * 2]
-    spaces += [scratch(n_workers, size * RECORD_WORDS, ROW), scratch(n_workers, size, np.float32)]
-    return Sparse._make([*arrays, as_input(ranks.zero_rank), n_groups, min_rows, *spaces])
+    seated = new_rows(partial(scratch, n_workers), size)
+    return Sparse._make([*arrays, as_input(ranks.zero_rank), n_groups, min_rows, *spaces, seated])
 
 
 @step
 def _seated(matrix: Sparse, size: int) -> Rows:
-    return rows_at(matrix.seated, int64(0), size, matrix.moment)
+    return rows_in(matrix.seated, int64(0), size)
 
 
 @step
@@ -168,7 +169,12 @@ def _add_stand_ins(matrix: Sparse, rows: Rows, n_seats: int) -> int:
 def _fill_seats(matrix: Sparse, rows: Rows, candidates: Candidates, tile: Pointer) -> tuple[Rows, Span]:
     size = _seat_rows(matrix, rows, candidates, tile, matrix.n_groups == 0)
     for seat in range(size):
-        copy_record(rows.row, matrix.position_in[seat], _seated(matrix, size).row, seat)
+        seated, at = matrix.seated, matrix.position_in[seat]
+        seated.row[seat], seated.weight[seat], seated.target[seat] = (
+            rows.row[at],
+            rows.weight[at],
+            rows.target[at],
+        )
     if size < rows.size:
         n_seats, size = size, _add_stand_ins(matrix, rows, size) if size else 1
         for seat in range(n_seats, size):
@@ -185,6 +191,10 @@ def _summarise_seats(matrix: Sparse, criterion: Any, seated: Rows, summary: Summ
 @complete_lane.register(Sparse)
 def _fill_whole_lane(matrix: Sparse, rows: Rows, feature: int, tile: Pointer, ranks: Pointer) -> None:
     _seat_rows(
-        matrix, rows, Candidates(spread(np.int32(feature)), int64(1), rows.size < 0), tile, rows.size > 0
+        matrix,
+        rows,
+        Candidates(spread(np.int32(feature)), int64(1), feature, int64(1), rows.size < 0),
+        tile,
+        rows.size > 0,
     )
     copy_lane(tile, rows.size, ranks)

@@ -1,12 +1,18 @@
-"""Find a node's best split over all its candidates, and divide its rows."""
+"""Find a node's best split over all its candidates."""
 
 from typing import Any, NamedTuple
 
-from numba import float32, int64, uint16
+from numba import float32, int64
 
 from fastforest.engine.criteria.moments import NO_GAIN, Rows, Summary
-from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.engine.growth.candidates import Deck, deal, note_constants, put_back
+from fastforest.engine.growth.candidates import (
+    Deck,
+    deal,
+    deal_listed,
+    list_varying,
+    note_constants,
+    put_back,
+)
 from fastforest.engine.growth.constraints import Limits, trend_in
 from fastforest.engine.growth.cutters import find_cuts
 from fastforest.engine.growth.frontier import Node
@@ -29,14 +35,9 @@ from fastforest.engine.runtime.lanes import (
     lane,
     lane_numbers,
     largest,
-    load,
-    maximum,
-    minimum,
-    spread,
-    store,
     where,
 )
-from fastforest.engine.runtime.pointers import Pointer, copy_record, pick
+from fastforest.engine.runtime.pointers import Pointer, pick
 from fastforest.engine.runtime.randomness import derive
 
 SMALL_TILES = 2048
@@ -52,10 +53,12 @@ class Splitter(NamedTuple):
     monotonic: Any
     deck: Deck
     small_tiles: Pointer
+    large_tile: Pointer
     best_ranks: Pointer
     orders: Orders
     min_rows: float
     min_weight: float
+    has_whole_weights: bool
 
 
 class Split(NamedTuple):
@@ -105,16 +108,16 @@ def _search_tile(
     own, factor = summary_in_tile(splitter.matrix, splitter.criterion, rows, summary)
     trend = trend_in(splitter.monotonic, node.number, candidates.features, rows.target[0], own.scale)
     limits = Limits(splitter.min_rows, splitter.min_weight, trend)
-    search = Search(splitter.criterion, rows, own, limits, candidates.size)
+    search = Search(splitter.criterion, rows, own, limits, candidates.size, splitter.has_whole_weights)
     cuts = find_cuts(splitter.cutter, search, candidates, tile, span, node.seed, node.depth)
     return Cuts(where(cuts.score > 0, cuts.score * float32(factor), cuts.score), cuts.rank, cuts.missing_left)
 
 
 @step
-def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: Node, spare: Pointer) -> Split:
+def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: Node) -> Split:
     """Search ``max_features`` candidates, and more until one can split. A negative score means none.
 
-    The winner's ranks are left in ``splitter.best_ranks``. `spare` is room for one tile.
+    The winner's ranks are left in ``splitter.best_ranks``.
     """
     deck, start, stop, salt = (
         splitter.deck,
@@ -124,51 +127,28 @@ def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: Node, spa
     )
     matrix, n_drawn, n_filled = enter_node(splitter.matrix, rows), int64(0), int64(0)
     best = Split(NO_GAIN, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn)
-    while n_drawn < deck.max_features or (n_drawn < deck.size and best.score < 0):
-        candidates, n_drawn = deal(deck, n_drawn, node.seed, start, stop)
+    # All features that part two rows tie, so the first of them is as good a draw as any.
+    takes_all = deck.takes_all and (rows.size > 2 or deck.size <= LANES)
+    n_wanted = list_varying(deck, start, stop) if takes_all else deck.max_features if rows.size > 2 else 1
+    while n_drawn < n_wanted or (not takes_all and n_drawn < deck.size and best.score < 0):
+        if takes_all:
+            candidates, n_drawn = deal_listed(deck, n_drawn, n_wanted)
+        else:
+            candidates, n_drawn = deal(deck, n_drawn, n_wanted, node.seed, start, stop)
         if not candidates.size:
             continue
         # Small tiles all stay, so that the search of one need not wait to hear if the last has won.
         tile_at, n_filled = n_filled, n_filled + rows.size * LANES
-        tile = splitter.small_tiles + tile_at if n_filled <= SMALL_TILES else spare
+        tile = splitter.small_tiles + tile_at if n_filled <= SMALL_TILES else splitter.large_tile
         in_tile, span = fill_tile(matrix, rows, candidates, tile)
         if note_constants(deck, candidates, span, start, stop):
             cuts = _search_tile(splitter, node, summary, candidates, tile, in_tile, span)
             best = _better(best, cuts, candidates, span, tile_at, salt)
             if n_filled > SMALL_TILES and best.lane_at >= tile_at:
                 copy_lane(tile + (best.lane_at - tile_at), in_tile.size, splitter.best_ranks)
-    put_back(deck, n_drawn)
+    put_back(deck, 0 if takes_all else n_drawn)
     if best.score >= 0:
         if (best.lane_at & -LANES) + rows.size * LANES <= SMALL_TILES:
             copy_lane(splitter.small_tiles + best.lane_at, rows.size, splitter.best_ranks)
-        complete_lane(matrix, rows, best.feature, spare, splitter.best_ranks)
+        complete_lane(matrix, rows, best.feature, splitter.large_tile, splitter.best_ranks)
     return best
-
-
-@step
-def _gap_around(ranks: Pointer, size: int, split: Split) -> tuple[int, int]:
-    # Distances from the cut wrap around, so the largest is just left of it and the least just right.
-    least, greatest = spread(RANK(MISSING)), spread(RANK(0))
-    store(ranks, size, spread(ranks[0]))
-    for first in range(0, size, LANES):
-        distance = load(ranks, first) - (split.rank + 1)
-        least, greatest = minimum(least, distance), maximum(greatest, distance)
-    past_cut = split.rank + split.missing_left + 1
-    return (largest(greatest) + past_cut) & MISSING, MISSING - largest(MISSING - least) + past_cut
-
-
-@step
-def partition(rows: Rows, ranks: Pointer, split: Split, target: Rows) -> tuple[int, int, int]:
-    """Move left rows to the front of `target` and right rows to its back, without a branch.
-
-    Both sides stay in ascending or descending order, so reads of the matrix keep one direction.
-    Returns the left size and the ranks on either side of the cut, plus one where missing goes left.
-    """
-    cut, front = uint16(split.rank + split.missing_left), 0
-    for i in range(rows.size):
-        goes_left = RANK(ranks[i] + split.missing_left) <= cut
-        to = front + pick(goes_left, 0, rows.size - 1 - i)
-        copy_record(rows.row, i, target.row, to)
-        front += goes_left
-    below, above = _gap_around(ranks, rows.size, split)
-    return front, below, above

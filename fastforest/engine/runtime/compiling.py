@@ -17,10 +17,25 @@ from numba.extending import overload
 from fastforest.engine.runtime.cache import HAS_SOURCES, KernelCache
 
 
+def _keep_loops_rolled(module: Any) -> None:
+    """Forbid unrolling loops of unknown length: most are short, and a second exit is mispredicted too."""
+    option = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+    loop = module.add_metadata([option])
+    loop.operands = loop, option  # LLVM wants a loop's options to begin with themselves
+    for function in module.functions:
+        for block in function.blocks:
+            if block.terminator.opname == "br":
+                block.terminator.set_metadata("llvm.loop", loop)
+
+
 class _StepLibrary(codegen.JITCodeLibrary):
     """Leaves a step as LLVM IR for its kernel to optimise, where Numba would compile it at every level."""
 
     codegen = SimpleNamespace(set_env=lambda name, environment: None)  # only Python callers need one
+
+    def add_ir_module(self, module: Any) -> None:
+        _keep_loops_rolled(module)
+        super().add_ir_module(module)
 
     def _optimize_final_module(self) -> None:
         pass

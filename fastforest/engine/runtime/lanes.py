@@ -13,12 +13,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from fastforest.engine.runtime.pointers import address
-
 Lanes: TypeAlias = Any
 
 LANES = 8  # one AVX2 register of float32; wider vectors sit idle at the usual max_features
-_I32 = ir.IntType(32)
+I32 = ir.IntType(32)
 
 
 class LanesType(types.Type):
@@ -36,17 +34,30 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _indices(values: Any) -> Any:
+def lane_indices(values: Any) -> Any:
+    """Return the constant that a shuffle takes."""
     values = list(values)
-    return ir.Constant(ir.VectorType(_I32, len(values)), values)
+    return ir.Constant(ir.VectorType(I32, len(values)), values)
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, result: LanesType) -> Any:
+def has_avx2(context: Any) -> bool:
+    """Tell whether code is compiled for AVX2, some of whose instructions portable IR does not reach."""
+    return "+avx2" in context.codegen().magic_tuple()[2]
+
+
+def call_avx2(builder: Any, name: str, a: Any, b: Any) -> Any:
+    """Emit an AVX2 instruction on two vectors of one type."""
+    kind = ir.FunctionType(a.type, [a.type, a.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.avx2.{name}"), [a, b])
+
+
+def spread_value(context: Any, builder: Any, value: Any, kind: Any, result: LanesType) -> Any:
+    """Emit a vector with a scalar in every lane; a vector stays as it is."""
     if isinstance(kind, LanesType):
         return value
     empty = ir.Constant(context.get_value_type(result), None)
-    first = builder.insert_element(empty, context.cast(builder, value, kind, result.dtype), _I32(0))
-    return builder.shuffle_vector(first, first, _indices([0] * result.count))
+    first = builder.insert_element(empty, context.cast(builder, value, kind, result.dtype), I32(0))
+    return builder.shuffle_vector(first, first, lane_indices([0] * result.count))
 
 
 def _common(*kinds: Any) -> Any:
@@ -67,7 +78,9 @@ def _define(function: Any, emit: Any, gives_mask: bool = False) -> None:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = _common(*signature.args)
-        a, b = (_spread(context, builder, *pair, kind) for pair in zip(args, signature.args, strict=True))
+        a, b = (
+            spread_value(context, builder, *pair, kind) for pair in zip(args, signature.args, strict=True)
+        )
         return emit(builder, kind.dtype, a, b)
 
     type_callable(function)(lambda _: typer)
@@ -120,7 +133,7 @@ _define(maximum, _extreme(">"))
 def spread(_: Any, scalar: Any) -> Any:
     """Put a scalar in every lane, keeping its type."""
     result = LanesType(types.unliteral(scalar))
-    return result(scalar), lambda context, builder, _, args: _spread(
+    return result(scalar), lambda context, builder, _, args: spread_value(
         context, builder, args[0], scalar, result
     )
 
@@ -128,7 +141,7 @@ def spread(_: Any, scalar: Any) -> Any:
 @intrinsic
 def lane_numbers(_: Any) -> Any:
     """Return 0, 1, 2... as int32."""
-    return LanesType(types.int32)(), lambda *_: _indices(range(LANES))
+    return LanesType(types.int32)(), lambda *_: lane_indices(range(LANES))
 
 
 @intrinsic
@@ -137,7 +150,7 @@ def where(_: Any, mask: Any, then: Any, otherwise: Any) -> Any:
     result = _common(then, otherwise)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        choices = [_spread(context, builder, args[k], signature.args[k], result) for k in (1, 2)]
+        choices = [spread_value(context, builder, args[k], signature.args[k], result) for k in (1, 2)]
         return builder.select(args[0], *choices)
 
     return result(mask, then, otherwise), emit
@@ -158,7 +171,7 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return getattr(builder, instruction)(args[0], context.get_value_type(signature.return_type))
 
-    return LanesType(target)(vector, dtype), emit
+    return LanesType(target, vector.count)(vector, dtype), emit
 
 
 @intrinsic
@@ -168,7 +181,7 @@ def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
-    return LanesType(dtype.instance_type)(vector, dtype), emit
+    return LanesType(dtype.instance_type, vector.count)(vector, dtype), emit
 
 
 @intrinsic
@@ -193,9 +206,9 @@ def _reduction(combine: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             value = args[0]
             for distance in (4, 2, 1):
-                other = builder.shuffle_vector(value, value, _indices(k ^ distance for k in range(LANES)))
+                other = builder.shuffle_vector(value, value, lane_indices(k ^ distance for k in range(LANES)))
                 value = combine(builder, vector.dtype, value, other)
-            return builder.extract_element(value, _I32(0))
+            return builder.extract_element(value, I32(0))
 
         return vector.dtype(vector), emit
 
@@ -206,143 +219,10 @@ largest = _reduction(_extreme(">"))
 total = _reduction(_arithmetic("add", "fadd"))
 
 
-def _vector_address(context: Any, builder: Any, signature: Any, args: Any, count: int) -> Any:
-    start = address(context, builder, signature.args[0], args[0], args[1], count)
-    return builder.bitcast(start, ir.VectorType(start.type.pointee, count).as_pointer())
-
-
-def _loader(count: int) -> Any:
-    @intrinsic
-    def load(_: Any, pointer: Any, index: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            size = count * pointer.step
-            wide = builder.load(_vector_address(context, builder, signature, args, size), align=1)
-            return builder.shuffle_vector(wide, wide, _indices(range(0, size, pointer.step)))
-
-        return LanesType(pointer.dtype, count)(pointer, types.intp), emit
-
-    return load
-
-
-load = _loader(LANES)
-load_pairs = _loader(2 * LANES)
-
-
-@intrinsic
-def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
-    """Write a vector from ``pointer[index]`` on."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _vector_address(context, builder, signature, args, vector.count), align=1)
-
-    return types.void(pointer, types.intp, LanesType(pointer.dtype, vector.count)), emit
-
-
-@intrinsic
-def gather(_: Any, pointer: Any, indices: Any) -> Any:
-    """Load ``pointer[index]`` for the index in each lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = ir.Constant(context.get_value_type(signature.return_type), None)
-        for k in map(_I32, range(LANES)):
-            index = context.cast(builder, builder.extract_element(args[1], k), indices.dtype, types.intp)
-            value = builder.load(address(context, builder, pointer, args[0], index))
-            result = builder.insert_element(result, value, k)
-        return result
-
-    return LanesType(pointer.dtype)(pointer, indices), emit
-
-
-@intrinsic
-def unzip(_: Any, pairs: Any) -> Any:
-    """Split a vector of pairs into the first and the second members."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        halves = [builder.shuffle_vector(args[0], args[0], _indices(range(k, 2 * LANES, 2))) for k in (0, 1)]
-        return context.make_tuple(builder, signature.return_type, halves)
-
-    return types.UniTuple(LanesType(pairs.dtype), 2)(pairs), emit
-
-
-@intrinsic
-def with_zeros(_: Any, firsts: Any) -> Any:
-    """Pair each lane with a zero."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        order = _indices(k // 2 + k % 2 * LANES for k in range(2 * LANES))
-        return builder.shuffle_vector(args[0], args[0].type(None), order)
-
-    return LanesType(firsts.dtype, 2 * LANES)(firsts), emit
-
-
 @intrinsic
 def zero_pairs(_: Any) -> Any:
     """Return a float32 pair of zeros for each lane."""
     return LanesType(types.float32, 2 * LANES)(), lambda *_: ir.VectorType(ir.FloatType(), 2 * LANES)(None)
-
-
-@intrinsic
-def add_together(_: Any, pointer: Any, index: Any, amounts: Any) -> Any:
-    """Add a tuple of two or four float32 values to adjacent ones, with one load and one store."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target = _vector_address(context, builder, signature, args, len(amounts))
-        vector = target.type.pointee(None)
-        for k, amount in enumerate(cgutils.unpack_tuple(builder, args[2])):
-            vector = builder.insert_element(vector, amount, _I32(k))
-        builder.store(builder.fadd(builder.load(target, align=4), vector), target, align=4)
-
-    return types.void(pointer, types.intp, amounts), emit
-
-
-@intrinsic
-def halve_quads(_: Any, front: Any, back: Any) -> Any:
-    """Split four values a lane, given as two vectors, into each lane's first and second pair."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        orders = (_indices(4 * (k // 2) + k % 2 + first for k in range(2 * LANES)) for first in (0, 2))
-        return context.make_tuple(
-            builder, signature.return_type, [builder.shuffle_vector(*args, o) for o in orders]
-        )
-
-    return types.UniTuple(front, 2)(front, back), emit
-
-
-@intrinsic
-def gather_rows(_: Any, pointer: Any, rows: Any, stride: Any) -> Any:
-    """Load ``pointer[rows[k] * stride]`` into lane `k`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = ir.Constant(context.get_value_type(signature.return_type), None)
-        for k in range(LANES):
-            row = builder.load(address(context, builder, rows, args[1], cgutils.intp_t(k)))
-            index = builder.mul(context.cast(builder, row, rows.dtype, types.intp), args[2])
-            value = builder.load(address(context, builder, pointer, args[0], index))
-            result = builder.insert_element(result, value, _I32(k))
-        return result
-
-    return LanesType(pointer.dtype)(pointer, rows, types.intp), emit
-
-
-@intrinsic
-def compress(_: Any, vector: Any, bits: Any) -> Any:
-    """Move the lanes whose bits are set to the front, in order; the others follow."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        orders = [sorted(range(LANES), key=lambda k: ~mask >> k & 1) for mask in range(2**LANES)]
-        text = cgutils.make_bytearray(bytes(k for order in orders for k in order))
-        kind = ir.VectorType(cgutils.int8_t, LANES)
-        table = builder.bitcast(
-            context.insert_unique_const(builder.module, "orders", text), kind.as_pointer()
-        )
-        order = builder.zext(builder.load(builder.gep(table, [args[1]]), align=1), ir.VectorType(_I32, LANES))
-        result = args[0]
-        for k in map(_I32, range(LANES)):  # LLVM turns this pattern into one instruction
-            value = builder.extract_element(args[0], builder.extract_element(order, k))
-            result = builder.insert_element(result, value, k)
-        return result
-
-    return vector(vector, types.intp), emit
 
 
 @intrinsic
@@ -352,26 +232,34 @@ def count_bits(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def transpose_square(_: Any, source: Any, source_stride: Any, target: Any, target_stride: Any) -> Any:
-    """Copy eight vectors, `source_stride` apart, so that their lanes become vectors `target_stride` apart."""
+def multiply_high(_: Any, a: Any, b: Any) -> Any:
+    """Return ``a * b >> 16`` for sixteen uint16 lanes, as if nothing overflowed."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def vector_at(side: int, k: int) -> Any:
-            index = builder.mul(args[side + 1], cgutils.intp_t(k))
-            start = address(context, builder, source, args[side], index, LANES)
-            return builder.bitcast(start, ir.VectorType(start.type.pointee, LANES).as_pointer())
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if has_avx2(context):
+            return call_avx2(builder, "pmulhu.w", *args)
+        wide = ir.VectorType(I32, a.count)
+        product = builder.mul(*(builder.zext(factor, wide) for factor in args))
+        return builder.trunc(builder.lshr(product, wide([16] * a.count)), args[0].type)
 
-        vectors, half = [builder.load(vector_at(0, k), align=1) for k in range(LANES)], LANES // 2
-        for _ in range(3):  # each round of interleaving swaps a bit of the row with one of the lane
-            vectors = [
-                builder.shuffle_vector(
-                    vectors[k // 2],
-                    vectors[k // 2 + half],
-                    _indices(k % 2 * half + j // 2 + j % 2 * LANES for j in range(LANES)),
-                )
-                for k in range(LANES)
-            ]
-        for k, vector in enumerate(vectors):
-            builder.store(vector, vector_at(2, k), align=1)
+    return a(a, b), emit
 
-    return types.void(source, types.intp, source, types.intp), emit
+
+@intrinsic
+def magnitude(_: Any, vector: Any) -> Any:
+    """Return the absolute value of each float."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name, kind = (
+            f"llvm.fabs.v{vector.count}f{vector.dtype.bitwidth}",
+            ir.FunctionType(args[0].type, [args[0].type]),
+        )
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return vector(vector), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Return the number of the lowest bit that is set; one must be."""
+    return types.intp(types.intp), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)

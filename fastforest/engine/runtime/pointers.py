@@ -24,11 +24,11 @@ _LINE_BYTES, _PAGE_BYTES = 64, 4096
 
 
 class PointerType(types.Type):
-    """The Numba type of a pointer. Its elements are `step` apart, as a field's are in an array of records."""
+    """The Numba type of a pointer."""
 
-    def __init__(self, dtype: Any, ndim: int = 1, step: int = 1) -> None:
-        self.dtype, self.ndim, self.step = dtype, ndim, step
-        super().__init__(f"pointer{ndim}d({dtype}, {step})")
+    def __init__(self, dtype: Any, ndim: int = 1) -> None:
+        self.dtype, self.ndim = dtype, ndim
+        super().__init__(f"pointer{ndim}d({dtype})")
 
 
 @register_model(PointerType)
@@ -48,7 +48,7 @@ def _build(context: Any, builder: Any, kind: PointerType, data: Any, size: Any, 
 
 def address(context: Any, builder: Any, kind: PointerType, pointer: Any, index: Any, count: Any = 1) -> Any:
     """Emit the address of ``pointer[index]``, from which `count` elements will be touched."""
-    start = builder.gep(builder.extract_value(pointer, 0), [builder.mul(index, index.type(kind.step))])
+    start = builder.gep(builder.extract_value(pointer, 0), [index])
     if _CHECKED:
         first, end = (builder.extract_value(pointer, kind.ndim + k) for k in (0, 1))
         stop = builder.gep(start, [cgutils.intp_t(count) if isinstance(count, int) else count])
@@ -106,7 +106,6 @@ def _type_add(_: Any) -> Any:
 @lower_builtin(operator.add, PointerType, types.Integer)
 def _add(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     offset = context.cast(builder, args[1], signature.args[1], types.intp)
-    offset = builder.mul(offset, offset.type(signature.args[0].step))
     return builder.insert_value(args[0], builder.gep(builder.extract_value(args[0], 0), [offset]), 0)
 
 
@@ -159,34 +158,6 @@ def rows_of(_: Any, tables: Any, index: Any) -> Any:
 
     result = _map_type(tables, lambda k: PointerType(k.dtype) if isinstance(k, PointerType) else k)
     return result(tables, types.intp), emit
-
-
-@intrinsic
-def field_of(_: Any, records: Any, dtype: Any) -> Any:
-    """View the first bytes of each 16-byte record, from `records` on, as an array of `dtype`."""
-    result = PointerType(dtype.instance_type, step=128 // dtype.instance_type.bitwidth)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = context.get_value_type(result)
-        members = (builder.extract_value(args[0], k) for k in range(len(kind.elements)))
-        return cgutils.make_anonymous_struct(
-            builder, [builder.bitcast(m, kind.elements[0]) for m in members], kind
-        )
-
-    return result(records, dtype), emit
-
-
-@intrinsic
-def copy_record(_: Any, source: Any, index: Any, target: Any, to: Any) -> Any:
-    """Copy a 16-byte record, given pointers to the first field, with one load and one store."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.VectorType(cgutils.int32_t, 4).as_pointer()
-        ends = (address(context, builder, source, args[k], args[k + 1], source.step) for k in (0, 2))
-        old, new = (builder.bitcast(end, kind) for end in ends)
-        builder.store(builder.load(old, align=4), new, align=4)
-
-    return types.void(source, types.intp, source, types.intp), emit
 
 
 @intrinsic
