@@ -16,7 +16,8 @@ from benchmarks.report import figure, print_header, print_row
 from benchmarks.timing import best_timing
 from benchmarks.workloads import CLASSES
 
-SETTINGS = {"n_estimators": 40, "max_samples": 150_000, "min_samples_leaf": 5, "max_features": 0.5}
+SETTINGS = {"n_estimators": 48, "max_samples": 150_000, "min_samples_leaf": 5, "max_features": 0.5}
+REGRESSION_SETTINGS = SETTINGS | {"criterion": "mean_and_spread"}
 PEER_PROGRAM = """
 import sys, time, fastforest, numpy as np
 data, has_classes = np.load("data.npz"), sys.argv[1] == "True"
@@ -37,7 +38,8 @@ def main() -> None:
     options = parser.parse_args()
     print_header(["Workload", "Fit, s", "Rust library's fit, s", "Loss", "Rust library's loss"])
     for name, workload, data in workloads.load_each(options.names):
-        split, forest = data.matrix, libraries.make_forest(libraries.OURS, workload, **SETTINGS)
+        settings = SETTINGS if workload.task == CLASSES else REGRESSION_SETTINGS
+        split, forest = data.matrix, libraries.make_forest(libraries.OURS, workload, **settings)
         seconds = best_timing(lambda: forest.fit(split.X_train, split.y_train)).seconds  # noqa: B023
         with tempfile.TemporaryDirectory() as folder:
             np.savez(Path(folder, "data.npz"), **vars(split))

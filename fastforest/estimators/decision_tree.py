@@ -78,6 +78,8 @@ class BaseDecisionTree(TreeExportMixin, TreeParameters, BaseForest):
         """
         whole = clone(self).set_params(ccp_alpha=0.0)
         whole._check_parameters()
+        if whole.criterion == "mean_and_spread":
+            raise ValueError("criterion='mean_and_spread' has no pruning path: its gains are no impurities.")
         training = whole._prepare(X, y, sample_weight)
         view = trees_of(whole._fit_training(training))
         data = training.ranks, training.features, training.target

@@ -18,7 +18,7 @@ from fastforest.io.checks import require
 
 REGRESSION_CONSTRAINTS = {
     "criterion": [
-        StrOptions({"squared_error", "absolute_error", "poisson"}),
+        StrOptions({"squared_error", "absolute_error", "poisson", "mean_and_spread"}),
         Hidden(StrOptions({"friedman_mse"})),
     ]
 }
@@ -35,6 +35,8 @@ class ForestRegressor(RegressorMixin, BaseForest):
         values = as_numbers(as_columns(dataset.y))
         if self.criterion == "poisson" and values.min() < 0:
             raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+        if self.criterion == "mean_and_spread" and values.shape[1] > 1:
+            raise ValueError(f"criterion='mean_and_spread' needs one output, but y has {values.shape[1]}.")
         weighted = slice(None) if dataset.sample_weight is None else dataset.sample_weight > 0
         if self.criterion == "poisson" and not values[weighted].any():
             raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")

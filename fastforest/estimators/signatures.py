@@ -160,8 +160,9 @@ class RegressionParameters:
 
     criterion: str = parameter(
         default="squared_error",
-        kind="{'squared_error', 'absolute_error', 'poisson'}",
-        doc="The loss that splits decrease. With absolute error, leaves predict medians.",
+        kind="{'squared_error', 'absolute_error', 'poisson', 'mean_and_spread'}",
+        doc="The loss that splits decrease. With absolute error, leaves predict medians. 'mean_and_spread' "
+        "adds differences in spread to squared error, and so finds columns that act only together.",
     )
 
     def __post_init__(self) -> None:

@@ -163,6 +163,8 @@ class MemberClassifier(_Member, DecisionTreeClassifier):
 
 def shared_parameters(kind: Any, parameters: dict[str, Any]) -> dict[str, Any]:
     """Return those of `parameters` that the estimator class `kind` takes."""
+    if parameters["criterion"] == "mean_and_spread":  # which has the same leaves and impurities
+        parameters = parameters | {"criterion": "squared_error"}
     return {name: parameters[name] for name in kind._get_param_names() if name in parameters}
 
 

@@ -11,6 +11,7 @@ from fastforest.engine.criteria.absolute import AbsoluteError, Sorter
 from fastforest.engine.criteria.channels import Classes, Entries, Labels, Logs, Outputs, Squares
 from fastforest.engine.criteria.leaves import Mean, Means, Shares
 from fastforest.engine.criteria.moments import SquaredError
+from fastforest.engine.criteria.spread import MeanAndSpread
 from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import as_input, scratch
 
@@ -58,6 +59,8 @@ def new_criterion(name: str, target: Target, n_workers: int, n_rows: int) -> tup
         return SquaredError(2.0), Mean(False), 0
     if name == "squared_error" and n_outputs == 1:
         return SquaredError(1.0), Mean(True), 0
+    if name == "mean_and_spread":
+        return MeanAndSpread(space(n_rows + LANES, np.float32), space(LANES, np.float32)), Mean(True), 1
     n_entries = n_rows * n_outputs
     if name == "absolute_error":
         targets = as_input(target.values, np.float64).ravel()

@@ -96,7 +96,8 @@ def new_workspace(
     are_self_contained = target.n_outputs == 1 and settings.criterion not in ("absolute_error", "poisson")
     matrix: Any
     if isinstance(ranks, SparseRanks):
-        n_groups = are_self_contained * max(1, sum(target.n_classes))
+        can_merge = are_self_contained and settings.criterion != "mean_and_spread"  # a mean has no spread
+        n_groups = can_merge * max(1, sum(target.n_classes))
         matrix = new_sparse(ranks, n_groups, rules.min_rows, max_rows, n_workers)
     else:
         reads_most_lines = ranks.shape[1] <= 32 * settings.max_features
