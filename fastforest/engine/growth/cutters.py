@@ -7,7 +7,7 @@ within the node, or its side of the cut. The commonest tiny nodes take the short
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int32, int64
+from numba import int64
 
 from fastforest.engine.criteria.moments import (
     is_squared_error,
@@ -19,12 +19,12 @@ from fastforest.engine.growth.pairs import MAX_WEIGHT, count_below, search_pairs
 from fastforest.engine.growth.scan import Cuts, best_cuts, better_cuts, no_cuts
 from fastforest.engine.growth.slots import divide_span, widest
 from fastforest.engine.growth.tile import Candidates, Span, ranks_at, span_of
-from fastforest.engine.ordering import last_at_most
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.lanes import (
     LANES,
     Lanes,
     convert,
+    gather,
     lane,
     lane_numbers,
     mask_bits,
@@ -130,14 +130,21 @@ def find_cuts(
 
 @step
 def _draw_ranks(cutter: RandomCutter, candidates: Candidates, span: Span, seed: int) -> Lanes:
-    drawn = spread(int32(MISSING - 1))  # where there is one value, only missingness can split
+    varies, share = (span.low < span.high) & (lane_numbers() < candidates.size), spread(0.0)
     for k in range(candidates.size):
-        feature, low, high = lane(candidates.features, k), int64(lane(span.low, k)), lane(span.high, k)
-        if low < high:
-            centres, share = cutter.centres + cutter.centre_start[feature], uniform(seed, int64(feature))
-            rank = last_at_most(centres, low, int64(high), centres[low] * (1 - share) + centres[high] * share)
-            drawn = where(lane_numbers() == k, rank, drawn)
-    return drawn
+        share = where(lane_numbers() == k, uniform(seed, int64(lane(candidates.features, k))), share)
+    first = gather(cutter.centre_start, candidates.features)
+    low, high = (
+        where(varies, first + convert(span.low, np.int64), 0),
+        where(varies, first + convert(span.high, np.int64), 0),
+    )
+    value = gather(cutter.centres, low) * (1.0 - share) + gather(cutter.centres, high) * share
+    size = high - low
+    while mask_bits(size > 1):  # all lanes bisect together, so that their cache misses overlap
+        middle = low + (size >> 1)
+        low, size = where(gather(cutter.centres, middle) <= value, middle, low), size - (size >> 1)
+    # Where there is one value, only missingness can split.
+    return where(varies, convert(low - first, np.int32), MISSING - 1)
 
 
 @find_cuts.register(RandomCutter)
