@@ -14,6 +14,7 @@ from fastforest.data.frames import PandasSource
 from fastforest.data.source import generated_names
 from fastforest.data.table import open_source
 from fastforest.data.values import value_type
+from fastforest.estimators.snapshot import this_fit
 
 
 def predict(
@@ -38,6 +39,7 @@ def predict(
         The columns of ``estimator.predict_batches``, in row order. It has the index and the partitions
         of a dataframe, or a partition for each file.
     """
+    estimator = this_fit(estimator)
     estimator._check_fitted()
     keep = [keep] if isinstance(keep, str) else list(keep)
     names = estimator.schema_.names or generated_names(estimator.n_features_in_)

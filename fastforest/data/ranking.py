@@ -16,11 +16,12 @@ from fastforest.engine import ranking
 from fastforest.engine.dtypes import RANK
 from fastforest.engine.growth import Features, SparseRanks
 from fastforest.engine.growth.dense import new_ranks
-from fastforest.engine.runtime.pointers import as_input, scratch
+from fastforest.engine.runtime.pointers import scratch
 from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
 
 _TASK_CELLS = 2**16
+_LEAST_RAW_CELLS = 2**12
 _BLOCK_CELLS = 2**25
 _REUSED_CELLS = 2**23
 _CELLS_PER_ENTRY = 16  # sparse input this full is no larger as dense ranks, and faster
@@ -74,14 +75,17 @@ def _rank_sparse_training(
 
 
 def rank_blocks(
-    blocks: Iterable[Any], bins: Bins, n_workers: int, reuses: bool = False
+    blocks: Iterable[Any], bins: Bins, n_workers: int, reuses: bool = False, keeps_raw: bool = False
 ) -> Iterator[np.ndarray]:
     """Yield the ranks of blocks, as dense row-major matrices of bounded size.
 
     With `reuses`, a matrix may be overwritten once the next is taken, which is quicker for sparse input.
+    With `keeps_raw`, dense blocks that are worth the saving are yielded as they are.
     """
     for block in _bounded(blocks):
-        if isinstance(block, np.ndarray) and block.shape == (1, bins.n_features):
+        if keeps_raw and isinstance(block, np.ndarray) and block.size >= _LEAST_RAW_CELLS:
+            yield block
+        elif isinstance(block, np.ndarray) and block.shape == (1, bins.n_features):
             yield _rank_row(bins, block)
         elif isinstance(block, np.ndarray):
             ranks = np.empty(block.shape, RANK)
@@ -113,12 +117,6 @@ def _weighted_rows(blocks: Iterable[Any], weights: np.ndarray | None) -> Iterato
         start += block.shape[0]
 
 
-def _strided(matrix: np.ndarray) -> ranking.Strided:
-    if matrix.flags.f_contiguous:
-        return ranking.Strided(as_input(matrix.ravel("F")), 1, len(matrix))
-    return ranking.Strided(as_input(matrix.ravel()), matrix.shape[1], 1)
-
-
 def _rank_into(ranks: np.ndarray, start: int, block: np.ndarray, bins: Bins, n_workers: int) -> None:
     n_rows, n_features = block.shape
     if n_features != bins.n_features or start + n_rows > len(ranks):
@@ -140,7 +138,9 @@ def _new_job(
     sizes = n_cells, n_cells, ranking.BLOCK_ROWS, ranking.BLOCK_ROWS
     space = map(partial(scratch, n_workers), sizes, (block.dtype, RANK, np.float64, np.int32))
     extent = len(block), bins.n_features, rows_per_task
-    return ranking.RankJob(_strided(block), ranks.ravel(), *extent, bins.guided, ranking.Scratch(*space))
+    return ranking.RankJob(
+        ranking.strided(block), ranks.ravel(), *extent, bins.guided, ranking.Scratch(*space)
+    )
 
 
 @Standby

@@ -5,35 +5,32 @@ Row numbers lie on two stacks. A crowd is always on top of one: its right rows s
 rows go on top of the other.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
-from fastforest.engine.dtypes import MISSING, RANK, ROW
+from fastforest.engine.dtypes import ROW
 from fastforest.engine.forest import Routes
+from fastforest.engine.questions import ask_crowd
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, count_bits, mask_bits, where
+from fastforest.engine.runtime.lanes import LANES, count_bits
 from fastforest.engine.runtime.pointers import Pointer, scratch
 from fastforest.engine.runtime.shuffles import store_some
-from fastforest.engine.runtime.transfers import gather, gather_rows, load
+from fastforest.engine.runtime.transfers import load
 
 FEW_ROWS = LANES
 """A crowd this small does not repay a pass."""
 
-_ROWS_PER_COLUMN_READ = 32  # a crowd thinner than this has a cache line of a column to each row
-
 
 class Stacks(NamedTuple):
-    """Row numbers, the crowds that wait, and room for a task's ranks by column."""
+    """Row numbers, a bit for each of a crowd's rows that goes left, and the crowds that wait."""
 
     rows: Pointer
     lefts: Pointer
     waiting: Pointer
-    columns: Pointer
     half: int
     """Where the second stack begins."""
-    has_columns: bool
 
 
 class Crowd(NamedTuple):
@@ -45,24 +42,11 @@ class Crowd(NamedTuple):
     free: int
 
 
-class Block(NamedTuple):
-    """A task's ranks, a row after another."""
-
-    ranks: Pointer
-    n_rows: int
-    n_features: int
-
-
-def new_stacks(n_workers: int, n_rows: int, n_columns: int) -> Stacks:
-    """Return each worker's space for up to `n_rows` rows, and a copy of `n_columns`: all or none."""
-    half = n_rows + FEW_ROWS
-    shapes = (
-        (2 * half, ROW),
-        (half // LANES, np.uint8),
-        (len(Crowd._fields) * (n_rows + 2), np.int64),
-        (n_rows * n_columns, RANK),
-    )
-    return Stacks._make([*(scratch(n_workers, *shape) for shape in shapes), half, n_columns > 0])
+def new_stacks(n_workers: int, n_rows: int) -> Stacks:
+    """Return each worker's space for up to `n_rows` rows."""
+    half = n_rows + LANES
+    shapes = (2 * half, ROW), (half // LANES, np.uint8), (len(Crowd._fields) * (n_rows + 2), np.int64)
+    return Stacks._make([*(scratch(n_workers, *shape) for shape in shapes), half])
 
 
 @step
@@ -70,20 +54,6 @@ def push(stacks: Stacks, n_waiting: int, crowd: Crowd) -> None:
     """Put a crowd after those that wait."""
     at = stacks.waiting + 4 * n_waiting
     at[0], at[1], at[2], at[3] = crowd
-
-
-@step
-def _ask(routes: Routes, tree: int, crowd: Crowd, stacks: Stacks, ranks: Pointer, stride: int) -> None:
-    """Set a bit of ``stacks.lefts`` for each row that goes left. `ranks` are those of the node's feature."""
-    code, threshold = int64(routes.feature_code[crowd.node]), routes.threshold[crowd.node]
-    levels = routes.level_start[code >> 1] if routes.has_levels else -1
-    for vector in range((crowd.size + LANES - 1) >> 3):
-        held = gather_rows(ranks, stacks.rows + (crowd.start + vector * LANES), stride)
-        if levels >= 0:
-            ordered = gather(routes.level_order[tree] + levels, where(held == MISSING, 0, held))
-            held = where(held == MISSING, held, ordered)
-        stacks.lefts[vector] = mask_bits(held + (code & 1) <= threshold)
-    stacks.lefts[(crowd.size - 1) >> 3] &= 255 >> (-crowd.size & 7)
 
 
 @step
@@ -99,17 +69,15 @@ def _divide(crowd: Crowd, stacks: Stacks) -> int:
 
 
 @step
-def next_crowd(routes: Routes, tree: int, block: Block, stacks: Stacks, n_waiting: int) -> tuple[Crowd, int]:
+def next_crowd(routes: Routes, tree: int, block: Any, stacks: Stacks, n_waiting: int) -> tuple[Crowd, int]:
     """Divide the last crowd until it is few or at a leaf; return that, and how many then wait."""
     n_waiting -= 1
     at = stacks.waiting + 4 * n_waiting
     crowd = Crowd(at[0], at[1], at[2], at[3])
     while crowd.size > FEW_ROWS and routes.child[crowd.node] >= 0:
-        left, feature = crowd.node + routes.child[crowd.node], int64(routes.feature_code[crowd.node] >> 1)
-        if stacks.has_columns and crowd.size * _ROWS_PER_COLUMN_READ > block.n_rows:
-            _ask(routes, tree, crowd, stacks, stacks.columns + feature * block.n_rows, 1)
-        else:
-            _ask(routes, tree, crowd, stacks, block.ranks + feature, block.n_features)
+        ask_crowd(block, routes, tree, crowd.node, stacks.rows + crowd.start, crowd.size, stacks.lefts)
+        stacks.lefts[(crowd.size - 1) >> 3] &= 255 >> (-crowd.size & 7)
+        left = crowd.node + routes.child[crowd.node]
         n_left = _divide(crowd, stacks)
         n_right = crowd.size - n_left
         push(stacks, n_waiting, Crowd(left + 1, crowd.start, n_right, crowd.free))

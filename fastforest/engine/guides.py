@@ -46,6 +46,20 @@ def cell_of(value: float, origin: float, scale: float, last: float) -> int:
     return int32(position if position < last else last)
 
 
+@step
+def cell_at(guided: Guided, feature: int, value: float) -> int:
+    """Return where the cell of a value lies in `n_below`."""
+    last = float(last_cell(guided, feature))
+    return guided.cell_start[feature] + cell_of(value, guided.origin[feature], guided.scale[feature], last)
+
+
+@step
+def narrowed(guided: Guided, feature: int, cell: int, low: int, high: int) -> tuple[int, int]:
+    """Narrow a range [low, high) of `values` to where the last one up to a value in `cell` can be."""
+    first = guided.value_start[feature]
+    return max(low, min(first + guided.n_below[cell], high) - 1), min(high, first + guided.n_below[cell + 1])
+
+
 @Kernel
 def _build(guided: Guided, feature: int, worker: int) -> None:
     values, n_below = guided.values + guided.value_start[feature], guided.n_below + guided.cell_start[feature]

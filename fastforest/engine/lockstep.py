@@ -3,14 +3,14 @@
 One step waits for memory, so a few hundred take theirs side by side and their cache misses overlap.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
-from fastforest.engine.crowds import Block
 from fastforest.engine.dtypes import ROW
-from fastforest.engine.forest import Routes, goes_right, with_levels
+from fastforest.engine.forest import Routes, with_levels
+from fastforest.engine.questions import ask_row
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import LANES, spread
 from fastforest.engine.runtime.pointers import Pointer, scratch
@@ -44,13 +44,11 @@ def add_walkers(walkers: Walkers, count: int, tree: int, node: int, rows: Pointe
 
 
 @step
-def _step_all(routes: Routes, block: Block, walkers: Walkers, n_moving: int) -> None:
+def _step_all(routes: Routes, block: Any, walkers: Walkers, n_moving: int) -> None:
     for i in range(n_moving):
         walker = walkers.moving[i]
-        node, ranks = walkers.node[walker], block.ranks + walkers.row[walker] * block.n_features
-        walkers.node[walker] = (
-            node + routes.child[node] + goes_right(routes, walkers.tree[walker], node, ranks)
-        )
+        node, tree, row = walkers.node[walker], walkers.tree[walker], walkers.row[walker]
+        walkers.node[walker] = node + routes.child[node] + ask_row(block, routes, tree, node, row)
 
 
 @step
@@ -63,7 +61,7 @@ def _drop_arrivals(routes: Routes, walkers: Walkers, n_moving: int) -> int:
 
 
 @step
-def walk_to_leaves(routes: Routes, block: Block, walkers: Walkers, count: int) -> None:
+def walk_to_leaves(routes: Routes, block: Any, walkers: Walkers, count: int) -> None:
     """Move the first `count` walkers to their leaves."""
     for walker in range(count):
         walkers.moving[walker] = walker

@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from numba import int64
 
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.guides import Guided, cell_of, last_cell
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import LANES, count_bits, mask_bits
-from fastforest.engine.runtime.pointers import Pointer, pick, rows_of
+from fastforest.engine.runtime.pointers import Pointer, as_input, pick, rows_of
 from fastforest.engine.runtime.threads import Kernel
 from fastforest.engine.runtime.transfers import load
 from fastforest.engine.transposing import transpose
@@ -142,3 +143,10 @@ def rank_entries(job: EntryJob, task: int, worker: int) -> None:
     for entry in range(job.task_start[task], job.task_start[task + 1]):
         _rank_block(job.edges, int64(job.features[entry]), job.values + entry, int64(1), job.found[worker])
         job.ranks[entry] = job.found[worker][0]
+
+
+def strided(matrix: np.ndarray) -> Strided:
+    """Return a matrix for a kernel, with no copy if it is contiguous in either order."""
+    if matrix.flags.f_contiguous:
+        return Strided(as_input(matrix.ravel("F")), 1, len(matrix))
+    return Strided(as_input(matrix.ravel()), matrix.shape[1], 1)

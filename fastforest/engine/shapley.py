@@ -20,20 +20,10 @@ from numba import int32, int64
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.forest import Routes
 from fastforest.engine.runtime.compiling import step, variant
-from fastforest.engine.runtime.lanes import (
-    LANES,
-    Lanes,
-    convert,
-    gather,
-    lane_numbers,
-    load,
-    mask_bits,
-    spread,
-    store,
-    where,
-)
+from fastforest.engine.runtime.lanes import LANES, Lanes, convert, lane_numbers, mask_bits, spread, where
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.threads import Kernel
+from fastforest.engine.runtime.transfers import gather, load, store
 from fastforest.engine.values import Values
 
 

@@ -5,8 +5,9 @@ They do the same arithmetic in the same order, so the row gets the same bits as 
 
 from typing import NamedTuple
 
-from fastforest.engine.runtime.lanes import LANES, lane, load, store
+from fastforest.engine.runtime.lanes import LANES, lane
 from fastforest.engine.runtime.pointers import pick
+from fastforest.engine.runtime.transfers import load, store
 from fastforest.engine.shapley import Model, Path, Task, credit_and_sum, multiply, prepare_branch
 
 

@@ -60,7 +60,7 @@ def transposed(blocks: list[np.ndarray], n_workers: int) -> np.ndarray:
     for block in blocks:
         if block.flags.c_contiguous and block.dtype == columns.dtype and block.size > _TASK_CELLS:
             step = max(64, _TASK_CELLS // n_columns // 64 * 64)
-            job = _Job(as_input(block).ravel(), columns.ravel()[start:], *block.shape, n_rows, step)
+            job = _Job(as_input(block).ravel(), columns.ravel()[start:], len(block), n_columns, n_rows, step)
             _transpose_rows(job, -(-len(block) // step), n_workers)
         else:
             columns[:, start : start + len(block)] = block.T

@@ -5,22 +5,23 @@ they go on as walkers, in lockstep with others. A row's values are always added 
 size never changes a result.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
-from fastforest.engine.crowds import FEW_ROWS, Block, Crowd, Stacks, new_stacks, next_crowd, push
+from fastforest.engine.crowds import FEW_ROWS, Crowd, Stacks, new_stacks, next_crowd, push
 from fastforest.engine.dtypes import RANK
 from fastforest.engine.forest import Forest, Routes
 from fastforest.engine.lockstep import WALKERS, Walkers, add_walkers, new_walkers, walk_to_leaves
+from fastforest.engine.questions import Ranked, Raw, take_block
+from fastforest.engine.ranking import strided
 from fastforest.engine.reading_ahead import NODES_PER_ROW, read_ahead
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of
+from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of, scratch
 from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.transposing import transpose
 from fastforest.engine.values import Values, add_leaf, add_leaf_to_rows, values_of
 
 _WALKS_PER_LAUNCH = 2**24  # under a second, so that Python sees Ctrl-C
@@ -42,11 +43,10 @@ class _Outputs(NamedTuple):
 class _Job(NamedTuple):
     routes: Routes
     values: Values
-    n_features: int
     n_trees: int
     walkers: Walkers
     stacks: Stacks
-    ranks: Pointer
+    rows: Ranked | Raw
     first_row: int
     stop_row: int
     rows_per_task: int
@@ -86,17 +86,6 @@ def _enter_tree(job: _Job, stacks: Stacks, tree: int, first: int, n_rows: int) -
 
 
 @step
-def _enter_task(job: _Job, stacks: Stacks, first: int) -> Block:
-    n_rows = min(job.rows_per_task, job.stop_row - first)
-    block = Block(job.ranks + first * job.n_features, n_rows, job.n_features)
-    for i in range(2 * stacks.half):  # lanes past a crowd's end are read too, so they must be rows
-        stacks.rows[i] = 0
-    if stacks.has_columns:
-        transpose(block.ranks, block.n_features, stacks.columns, n_rows, n_rows, block.n_features)
-    return block
-
-
-@step
 def _divide_totals(job: _Job, first: int, n_rows: int) -> None:
     if job.out.divisor != 1:
         for row in range(first, first + n_rows):
@@ -108,11 +97,14 @@ def _divide_totals(job: _Job, first: int, n_rows: int) -> None:
 def _walk(job: _Job, task: int, worker: int) -> None:
     routes, walkers, stacks = job.routes, rows_of(job.walkers, worker), rows_of(job.stacks, worker)
     first, count = job.first_row + task * job.rows_per_task, int64(0)
-    block = _enter_task(job, stacks, first)
+    n_rows = min(job.rows_per_task, job.stop_row - first)
+    block = take_block(job.rows, first, n_rows, worker)
+    for i in range(2 * stacks.half):  # lanes past a crowd's end are read too, so they must be rows
+        stacks.rows[i] = 0
     # Few rows must share the lockstep with other trees', and then cannot be recorded out of turn.
-    mixes_trees = block.n_rows < WALKERS
+    mixes_trees = n_rows < WALKERS
     for tree in range(job.n_trees):
-        _enter_tree(job, stacks, tree, first, block.n_rows)
+        _enter_tree(job, stacks, tree, first, n_rows)
         n_waiting, loaded = int64(1), routes.node_start[tree]
         while n_waiting:
             crowd, n_waiting = next_crowd(routes, tree, block, stacks, n_waiting)
@@ -127,20 +119,31 @@ def _walk(job: _Job, task: int, worker: int) -> None:
                 walk_to_leaves(routes, block, walkers, count)
                 _record_walkers(job, walkers, count, first)
                 count = int64(0)
-    _divide_totals(job, first, block.n_rows)
+    _divide_totals(job, first, n_rows)
 
 
-def _new_job(forest: Forest, ranks: np.ndarray, rows: range, n_workers: int, outputs: _Outputs) -> _Job:
+def _new_job(
+    forest: Forest, matrix: np.ndarray, edges: Any, rows: range, n_workers: int, outputs: _Outputs
+) -> _Job:
     """Describe a walk of `rows`, in tasks of ``rows.step``."""
-    has_columns = rows.step >= WALKERS and forest.n_features <= _COLUMNS_PER_TREE * forest.n_trees
+    source: Ranked | Raw
+    if matrix.dtype == RANK:
+        has_columns = rows.step >= WALKERS and forest.n_features <= _COLUMNS_PER_TREE * forest.n_trees
+        columns = scratch(n_workers, rows.step * forest.n_features * has_columns, RANK)
+        source = Ranked(as_input(matrix).ravel(), len(matrix), forest.n_features, columns, has_columns)
+    else:
+        source = Raw(strided(matrix), *map(as_input, edges))
     reads_ahead = len(forest.child) <= NODES_PER_ROW * rows.step * forest.n_trees
-    model = forest.routes, values_of(forest), forest.n_features, forest.n_trees
-    space = new_walkers(n_workers), new_stacks(n_workers, rows.step, forest.n_features * has_columns)
-    return _Job(*model, *space, ranks.ravel(), rows.start, rows.stop, rows.step, reads_ahead, outputs)
+    model, space = (
+        (forest.routes, values_of(forest), forest.n_trees),
+        (new_walkers(n_workers), new_stacks(n_workers, rows.step)),
+    )
+    return _Job(*model, *space, source, rows.start, rows.stop, rows.step, reads_ahead, outputs)
 
 
-def _run(forest: Forest, ranks: np.ndarray, n_workers: int, outputs: _Outputs) -> None:
-    (n_rows, n_features), n_trees, ranks = ranks.shape, forest.n_trees, as_input(ranks, RANK)
+def _run(forest: Forest, ranks: np.ndarray, n_workers: int, outputs: _Outputs, edges: Any = None) -> None:
+    (n_rows, n_features), n_trees = ranks.shape, forest.n_trees
+    ranks = as_input(ranks, RANK) if edges is None or ranks.dtype == RANK else ranks
     if n_features != forest.n_features:
         raise ValueError(f"The forest takes {forest.n_features} features, not {n_features}.")
     n_workers = max(1, min(n_workers, n_rows * n_trees // _WALKS_PER_WORKER))
@@ -149,14 +152,14 @@ def _run(forest: Forest, ranks: np.ndarray, n_workers: int, outputs: _Outputs) -
     launch_rows = max(WALKERS, _WALKS_PER_LAUNCH // n_trees) * n_workers
     for first in range(0, n_rows, launch_rows):
         rows = divide_rows(first, min(first + launch_rows, n_rows), task_rows, n_workers)
-        _walk(_new_job(forest, ranks, rows, n_workers, outputs), len(rows), n_workers)
+        _walk(_new_job(forest, ranks, edges, rows, n_workers, outputs), len(rows), n_workers)
 
 
 @Standby
 def _mean_for_row(forest: Forest) -> Ready:
     ranks, totals = np.zeros((1, forest.n_features), RANK), np.zeros((1, forest.n_values))
     outputs = _Outputs(totals, float(forest.n_trees))
-    return Ready(_walk.bind(_new_job(forest, ranks, range(1), 1, outputs)), ranks, totals)
+    return Ready(_walk.bind(_new_job(forest, ranks, None, range(1), 1, outputs)), ranks, totals)
 
 
 def add_predictions(
@@ -171,12 +174,21 @@ def add_predictions(
     )
 
 
-def mean_predictions(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
-    """Return the mean of the trees' predictions: shape (n_rows, n_values)."""
-    if ranks.shape == (1, forest.n_features):
+def asks_few_values(forest: Forest) -> bool:
+    """Tell whether a row's walks would cost less on its raw values than ranking all of those does."""
+    n_steps = forest.n_trees * (len(forest.child) // forest.n_trees).bit_length()
+    return n_steps < 2 * forest.n_features and not forest.routes.has_levels
+
+
+def mean_predictions(forest: Forest, ranks: np.ndarray, n_workers: int, edges: Any = None) -> np.ndarray:
+    """Return the mean of the trees' predictions: shape (n_rows, n_values).
+
+    `ranks` may be raw floats if `edges` holds where each feature's edges start, and those.
+    """
+    if ranks.shape == (1, forest.n_features) and ranks.dtype == RANK:
         return _mean_for_row(forest, ranks)
     means = np.zeros((len(ranks), forest.n_values))
-    _run(forest, ranks, n_workers, _Outputs(means, float(forest.n_trees)))
+    _run(forest, ranks, n_workers, _Outputs(means, float(forest.n_trees)), edges)
     return means
 
 

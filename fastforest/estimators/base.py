@@ -14,7 +14,7 @@ from fastforest.engine.growth import Features, Grown, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.estimators.exports import ExportMixin
 from fastforest.estimators.fingerprint import fingerprint
-from fastforest.estimators.fitted import FittedTrees
+from fastforest.estimators.fitted import FittedTrees, on_one_fit
 from fastforest.estimators.memory import Needs, require_memory
 from fastforest.estimators.out_of_bag import mean_out_of_bag
 from fastforest.estimators.out_of_core import AbsentRanks, grow_within_memory, rank_within
@@ -253,6 +253,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
         return Sampler(**self.sampling_)
 
     @property
+    @on_one_fit
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the decrease in impurity, averaged over the trees."""
         self._check_fitted()

@@ -107,7 +107,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
 
     def _mean_values(self, X: Any) -> np.ndarray:
         blocks, n_rows = [], 0
-        for ranks in self._rank(X, reuses=True):
+        for ranks in self._rank(X, for_means=True):
             n_rows += len(ranks)
             check_probability_size(n_rows, self.forest_.n_values, "use predict or predict_batches")
             blocks.append(self._mean_of(ranks))
@@ -137,7 +137,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         -------
         ndarray of shape (n_rows,) or (n_rows, n_outputs)
         """
-        blocks = self._rank(X, reuses=True)
+        blocks = self._rank(X, for_means=True)
         step = max(1, _SHARES_PER_BLOCK // self.forest_.n_values)
         parts = (ranks[start : start + step] for ranks in blocks for start in range(0, len(ranks), step))
         return join_rows([self._labels(self._mean_of(ranks)) for ranks in parts])

@@ -19,6 +19,7 @@ from fastforest.estimators.parameters import (
     count_workers,
     defaults_of,
 )
+from fastforest.estimators.snapshot import this_fit
 from fastforest.estimators.summary import model_facts, summary_text
 from fastforest.io.checks import check_agreement
 from fastforest.io.model_file import SaveMixin
@@ -28,16 +29,11 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def on_one_fit(method: Method) -> Method:
-    """Make a method see one model throughout, even if another thread refits the estimator meanwhile.
-
-    A fit replaces the estimator's whole dictionary, so a second object that shares it keeps the old one.
-    """
+    """Make a method see one model throughout, even if another thread refits the estimator meanwhile."""
 
     @functools.wraps(method)
     def call(self: Any, *arguments: Any, **options: Any) -> Any:
-        model = object.__new__(type(self))
-        model.__dict__ = self.__dict__
-        return method(model, *arguments, **options)
+        return method(this_fit(self), *arguments, **options)
 
     return cast(Method, call)
 
@@ -85,6 +81,7 @@ class FittedTrees(FittedColumns):
         check_agreement(self.schema_, self.bins_, self.forest_)
 
     @property
+    @on_one_fit
     def nbytes_(self) -> int:
         """The memory that the trees and bins take, in bytes."""
         self._check_fitted()
@@ -95,18 +92,23 @@ class FittedTrees(FittedColumns):
         is_one_row = isinstance(rows, _SIZED) and rows.shape[:1] == (1,)
         return 1 if is_one_row else count_workers(self.n_jobs)
 
-    def _rank(self, X: Any, reuses: bool = False) -> Iterator[np.ndarray]:
-        """Return the ranks of any input, in blocks of rows."""
+    def _rank(self, X: Any, for_means: bool = False) -> Iterator[np.ndarray]:
+        """Return the ranks of any input, in blocks of rows.
+
+        With `for_means`, a block is only fit for `_mean_of`, and only until the next is taken.
+        """
         self._check_fitted()
         blocks = self.schema_.encode(X, type(self).__name__)
-        return rank_blocks(blocks, self.bins_, self._workers_for(X), reuses)
+        keeps_raw = for_means and walk.asks_few_values(self.forest_)
+        return rank_blocks(blocks, self.bins_, self._workers_for(X), for_means, keeps_raw)
 
     def _mean_of(self, ranks: np.ndarray) -> np.ndarray:
         """Return the mean of the trees' leaf values: shape (n_rows, forest_.n_values)."""
-        return walk.mean_predictions(self.forest_, ranks, self._workers_for(ranks))
+        edges = self.bins_.edge_start, self.bins_.edges
+        return walk.mean_predictions(self.forest_, ranks, self._workers_for(ranks), edges)
 
     def _mean_values(self, X: Any) -> np.ndarray:
-        return join_rows([self._mean_of(ranks) for ranks in self._rank(X, reuses=True)])
+        return join_rows([self._mean_of(ranks) for ranks in self._rank(X, for_means=True)])
 
     def summary(self) -> str:
         """Describe the model in a few lines: its data, trees, score and most important columns."""

@@ -66,6 +66,12 @@ def parse_size(max_memory: Any) -> int | None:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2].upper())))
 
 
+def spare_bytes(max_memory: Any, n_bytes: int) -> int:
+    """Return the largest ranks that may be held twice, given about how large they are."""
+    limit = parse_size(max_memory)
+    return limit // 2 if limit else SMALL_BYTES if n_bytes <= SMALL_BYTES else free_bytes() // 4
+
+
 def format_size(n_bytes: float) -> str:
     """Write a size for a message."""
     power = min(4, (len(str(int(n_bytes))) - 1) // 3)

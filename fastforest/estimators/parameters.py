@@ -17,6 +17,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions, va
 from fastforest.data.schema import Schema
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Settings
+from fastforest.estimators.memory import spare_bytes
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 _SHARE = Interval(RealNotInt, 0, 1, closed="right")
@@ -133,6 +134,7 @@ def resolve_settings(estimator: Any, schema: Schema, target: Target, n_rows: int
         max_leaf_nodes=estimator.max_leaf_nodes,
         ccp_alpha=estimator.ccp_alpha,
         monotonic_cst=_directions(estimator.monotonic_cst, schema, target),
+        spare_bytes=spare_bytes(estimator.max_memory, 2 * n_rows * schema.n_features),
     )
 
 

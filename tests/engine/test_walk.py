@@ -58,3 +58,15 @@ def test_ranks_of_another_width_are_refused():
     fit, _ = fitted(0, "squared_error", 0, 0)
     with pytest.raises(ValueError, match="4 features, not 3"):
         walk.find_leaves(fit.forest, fit.ranks[:, :3], 1)
+
+
+@pytest.mark.usefixtures("_any_task_size")
+@pytest.mark.parametrize(("dtype", "order"), [(np.float32, "C"), (np.float64, "F")])
+def test_raw_values_go_where_their_ranks_do(dtype, order):
+    fit, new = fitted(4, "gini", 3, 0)
+    new[:60, 0], new[60:90, 1:3], new[90:120, 1:3] = fit.bins.edges[:600:10], np.inf, -np.inf
+    new, edges = np.array(new, dtype, order=order), (fit.bins.edge_start, fit.bins.edges)
+    # Some splits part missing values from all others.
+    only_missing = (fit.forest.threshold == 0) & (fit.forest.feature_code % 2 == 1)
+    assert only_missing.any() or (fit.forest.threshold == 65534).any()
+    np.testing.assert_array_equal(walk.mean_predictions(fit.forest, new, 2, edges), fit.predict(new))

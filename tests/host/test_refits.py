@@ -43,6 +43,8 @@ READERS = {
     "forest curve": lambda model: inspection.oob_curve(model, X, y),
     "forest proximity": lambda model: inspection.proximity(model, X).toarray(),
     "forest outliers": lambda model: inspection.outlier_scores(model, X, y),
+    "forest importances": lambda model: model.feature_importances_,
+    "forest memory": lambda model: model.nbytes_,
     "forest summary": lambda model: model.summary(),
     "forest members": lambda model: model.estimators_[0].predict_proba(X),
     "forest samples": lambda model: model.estimators_samples_,

@@ -8,7 +8,7 @@ scores each channel from its sums on both sides, and the scores add up.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import float32, int64
 
 from fastforest.engine.criteria.moments import (
     NO_GAIN,
@@ -140,7 +140,7 @@ def _summarise_classes(criterion: Classes, rows: Rows, scale: float) -> Summary:
         criterion.n_outputs,
     )
     if n_present == n_outputs:
-        return Summary(np.float32(1), ZERO, scale, False, n_present, 1.0)
+        return Summary(float32(1), ZERO, scale, False, n_present, 1.0)
     if n_present > 2 and n_outputs == 1:
         weight, extent = _sum_weights(rows), ZERO
     else:

@@ -31,7 +31,7 @@ from fastforest.engine.runtime.lanes import (
 from fastforest.engine.runtime.pointers import Pointer
 from fastforest.engine.runtime.transfers import load, store
 
-ZERO = np.float32(0)
+ZERO: Any = np.float32(0)
 NO_GAIN: Any = np.float32(-1)
 """The score of a cut that is not allowed. A cut that gains nothing scores zero, and is taken."""
 

@@ -62,7 +62,14 @@ class ForestBuilder:
         self._draft_size = largest_tree(settings, target, sampler.max_rows)
         self._rules = rules_for(settings, sampler.max_rows)
         self._workspace = new_workspace(
-            ranks, self._features, target, settings, sampler.max_rows, sampler.has_whole_weights, n_workers
+            ranks,
+            self._centres,
+            target,
+            settings,
+            self._rules,
+            sampler.max_rows,
+            sampler.has_whole_weights,
+            n_workers,
         )
 
     def grow(self, tree_seeds: np.ndarray, report: Callable[[int], object] = int) -> Grown:

@@ -19,14 +19,15 @@ from fastforest.engine.growth.pairs import MAX_WEIGHT, count_below, search_pairs
 from fastforest.engine.growth.scan import Cuts, best_cuts, better_cuts, no_cuts
 from fastforest.engine.growth.slots import divide_span, widest
 from fastforest.engine.growth.tile import Candidates, Span, ranks_at, span_of
+from fastforest.engine.guides import Guided, cell_at, narrowed
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.lanes import (
     LANES,
     Lanes,
     convert,
-    gather,
     lane,
     lane_numbers,
+    lowest_bit,
     mask_bits,
     maximum,
     minimum,
@@ -35,7 +36,7 @@ from fastforest.engine.runtime.lanes import (
 )
 from fastforest.engine.runtime.pointers import Pointer
 from fastforest.engine.runtime.randomness import derive, uniform
-from fastforest.engine.runtime.transfers import store
+from fastforest.engine.runtime.transfers import gather, store
 
 EXACT_ROWS = 24
 """Nodes of up to this many rows are searched exactly."""
@@ -59,8 +60,7 @@ class RandomCutter(NamedTuple):
 
     histogram: Histogram
     keys: Pointer
-    centre_start: Pointer
-    centres: Pointer
+    centres: Guided
 
 
 @step
@@ -129,22 +129,28 @@ def find_cuts(
 
 
 @step
-def _draw_ranks(cutter: RandomCutter, candidates: Candidates, span: Span, seed: int) -> Lanes:
-    varies, share = (span.low < span.high) & (lane_numbers() < candidates.size), spread(0.0)
-    for k in range(candidates.size):
-        share = where(lane_numbers() == k, uniform(seed, int64(lane(candidates.features, k))), share)
-    first = gather(cutter.centre_start, candidates.features)
-    low, high = (
-        where(varies, first + convert(span.low, np.int64), 0),
-        where(varies, first + convert(span.high, np.int64), 0),
-    )
-    value = gather(cutter.centres, low) * (1.0 - share) + gather(cutter.centres, high) * share
-    size = high - low
+def _draw_ranks(centres: Guided, candidates: Candidates, span: Span, seed: int) -> Lanes:
+    varies, value = (span.low < span.high) & (lane_numbers() < candidates.size), spread(0.0)
+    low, size, lanes = spread(int64(0)), spread(int64(0)), mask_bits(varies)
+    while lanes:
+        k, lanes = lowest_bit(lanes), lanes & (lanes - 1)
+        feature, is_own = int64(lane(candidates.features, k)), lane_numbers() == k
+        first, share = centres.value_start[feature], uniform(seed, feature)
+        start, stop = first + lane(span.low, k), first + lane(span.high, k)
+        drawn = centres.values[start] * (1 - share) + centres.values[stop] * share
+        start, stop = narrowed(centres, feature, cell_at(centres, feature, drawn), start, stop)
+        value, low, size = (
+            where(is_own, drawn, value),
+            where(is_own, start, low),
+            where(is_own, max(stop - start, 0), size),
+        )
     while mask_bits(size > 1):  # all lanes bisect together, so that their cache misses overlap
         middle = low + (size >> 1)
-        low, size = where(gather(cutter.centres, middle) <= value, middle, low), size - (size >> 1)
+        low, size = where(gather(centres.values, middle) <= value, middle, low), size - (size >> 1)
     # Where there is one value, only missingness can split.
-    return where(varies, convert(low - first, np.int32), MISSING - 1)
+    return where(
+        varies, convert(low - gather(centres.value_start, candidates.features), np.int32), MISSING - 1
+    )
 
 
 @find_cuts.register(RandomCutter)
@@ -157,7 +163,7 @@ def _cut_at_random(
     seed: int,
     depth: int,
 ) -> Cuts:
-    drawn = _draw_ranks(cutter, candidates, span, derive(seed, _CUT_STREAM))
+    drawn = _draw_ranks(cutter.centres, candidates, span, derive(seed, _CUT_STREAM))
     for i in range(search.rows.size):
         ranks = ranks_at(tile, i)
         side = 0 - convert(ranks > drawn, np.int32)

@@ -11,7 +11,7 @@ from numba import int64
 
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.growth.drafts import N_NODES, Draft
-from fastforest.engine.guides import Guided, cell_of, last_cell
+from fastforest.engine.guides import Guided, cell_at, narrowed
 from fastforest.engine.ordering import last_at_most
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, pick, prefetch, scratch
@@ -47,15 +47,11 @@ def _find_middles(draft: Draft, centres: Guided, gaps: Gaps, count: int) -> None
     for i in range(count):
         feature = int64(draft.feature_code[gaps.node[i]] >> 1)
         middle = gaps.middle[i] = centres.values[gaps.low[i]] / 2 + centres.values[gaps.high[i]] / 2
-        cell = cell_of(
-            middle, centres.origin[feature], centres.scale[feature], float(last_cell(centres, feature))
-        )
-        gaps.cell[i] = centres.cell_start[feature] + cell
+        gaps.cell[i] = cell_at(centres, feature, middle)
         prefetch(centres.n_below, gaps.cell[i])
     for i in range(count):
-        first, cell = centres.value_start[draft.feature_code[gaps.node[i]] >> 1], gaps.cell[i]
-        gaps.low[i] = max(gaps.low[i], min(first + centres.n_below[cell], gaps.high[i]) - 1)
-        gaps.high[i] = min(gaps.high[i], first + centres.n_below[cell + 1])
+        feature = int64(draft.feature_code[gaps.node[i]] >> 1)
+        gaps.low[i], gaps.high[i] = narrowed(centres, feature, gaps.cell[i], gaps.low[i], gaps.high[i])
         prefetch(centres.values, gaps.low[i])
 
 

@@ -17,9 +17,10 @@ from fastforest.engine.growth.grower import Rules, Workspace
 from fastforest.engine.growth.histogram import new_histogram
 from fastforest.engine.growth.partition import Aside
 from fastforest.engine.growth.pruning import Pruning
-from fastforest.engine.growth.settings import Features, Settings
+from fastforest.engine.growth.settings import Settings
 from fastforest.engine.growth.sparse import SparseRanks, new_sparse
 from fastforest.engine.growth.splitter import SMALL_TILES
+from fastforest.engine.guides import Guided
 from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import as_input, scratch
 
@@ -49,12 +50,10 @@ def largest_tree(settings: Settings, target: Target, max_rows: int) -> tuple[int
     return n_leaves, min(n_leaves * target.n_values, max_rows * target.n_outputs)
 
 
-def _new_cutter(settings: Settings, features: Features, space: Any, max_rows: int, n_channels: int) -> Any:
+def _new_cutter(settings: Settings, centres: Guided, space: Any, max_rows: int, n_channels: int) -> Any:
     histogram = new_histogram(space, n_channels)
     if settings.random_cuts:
-        return RandomCutter(
-            histogram, space((max_rows + 1) * LANES, RANK), features.centre_start, features.centres
-        )
+        return RandomCutter(histogram, space((max_rows + 1) * LANES, RANK), centres)
     return BestCutter(histogram, space((min(max_rows, REFINED_ROWS) + 1) * LANES, RANK))
 
 
@@ -83,15 +82,16 @@ def _new_monotonic(directions: np.ndarray | None, max_nodes: int, space: Any) ->
 
 def new_workspace(
     ranks: np.ndarray | SparseRanks,
-    features: Features,
+    centres: Guided,
     target: Target,
     settings: Settings,
+    rules: Rules,
     max_rows: int,
     has_whole_weights: bool,
     n_workers: int,
 ) -> Workspace:
     """Return scratch space for workers that grow trees of up to `max_rows` distinct rows."""
-    space, rules = partial(scratch, n_workers), rules_for(settings, max_rows)
+    space = partial(scratch, n_workers)
     # Such rows need nothing but what they carry, so they can be merged or renumbered.
     are_self_contained = target.n_outputs == 1 and settings.criterion not in ("absolute_error", "poisson")
     matrix: Any
@@ -117,7 +117,7 @@ def new_workspace(
         matrix=matrix,
         criterion=criterion,
         leaf_kind=leaf_kind,
-        cutter=_new_cutter(settings, features, space, max_rows, n_channels),
+        cutter=_new_cutter(settings, centres, space, max_rows, n_channels),
         monotonic=_new_monotonic(settings.monotonic_cst, n_nodes, space),
         queue=queue,
         pruning=pruning,

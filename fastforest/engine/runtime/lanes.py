@@ -169,7 +169,8 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
     }[isinstance(source, types.Float), isinstance(target, types.Float)]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return getattr(builder, instruction)(args[0], context.get_value_type(signature.return_type))
+        kind = context.get_value_type(signature.return_type)
+        return args[0] if kind == args[0].type else getattr(builder, instruction)(args[0], kind)
 
     return LanesType(target, vector.count)(vector, dtype), emit
 
