@@ -136,7 +136,9 @@ def _new_job(
 ) -> ranking.RankJob:
     n_cells = rows_per_task * min(ranking.GROUP, bins.n_features)
     sizes = n_cells, n_cells, ranking.BLOCK_ROWS, ranking.BLOCK_ROWS
-    space = map(partial(scratch, n_workers), sizes, (block.dtype, RANK, np.float64, np.int32))
+    space = map(
+        partial(scratch, n_workers, allocate=np.empty), sizes, (block.dtype, RANK, np.float64, np.int32)
+    )
     extent = len(block), bins.n_features, rows_per_task
     return ranking.RankJob(
         ranking.strided(block), ranks.ravel(), *extent, bins.guided, ranking.Scratch(*space)

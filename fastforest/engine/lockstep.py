@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from fastforest.engine.dtypes import ROW
+from fastforest.engine.dtypes import CHILD, ROW
 from fastforest.engine.forest import Routes, with_levels
 from fastforest.engine.questions import ask_row
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, spread
+from fastforest.engine.runtime.lanes import LANES, count_bits, lane_numbers, mask_bits, spread
 from fastforest.engine.runtime.pointers import Pointer, scratch
+from fastforest.engine.runtime.shuffles import store_some
 from fastforest.engine.runtime.transfers import load, store
 
 WALKERS = 512
@@ -26,11 +27,13 @@ class Walkers(NamedTuple):
     tree: Pointer
     row: Pointer
     moving: Pointer
+    child: Pointer
+    """Of each moving walker's node."""
 
 
 def new_walkers(n_workers: int) -> Walkers:
     """Return each worker's space: for `WALKERS`, and for a last crowd of as many."""
-    kinds = np.int64, ROW, ROW, ROW
+    kinds = np.int64, ROW, ROW, ROW, CHILD
     return Walkers(*(scratch(n_workers, 2 * WALKERS + LANES, kind) for kind in kinds))
 
 
@@ -48,15 +51,18 @@ def _step_all(routes: Routes, block: Any, walkers: Walkers, n_moving: int) -> No
     for i in range(n_moving):
         walker = walkers.moving[i]
         node, tree, row = walkers.node[walker], walkers.tree[walker], walkers.row[walker]
-        walkers.node[walker] = node + routes.child[node] + ask_row(block, routes, tree, node, row)
+        node += routes.child[node] + ask_row(block, routes, tree, node, row)
+        walkers.node[walker], walkers.child[i] = node, routes.child[node]
 
 
 @step
-def _drop_arrivals(routes: Routes, walkers: Walkers, n_moving: int) -> int:
+def _drop_arrivals(walkers: Walkers, n_moving: int) -> int:
+    """Close up the list in a pass of its own, since loads wait behind a store whose address is late."""
     kept = int64(0)
-    for i in range(n_moving):
-        walker = walkers.moving[kept] = walkers.moving[i]
-        kept += routes.child[walkers.node[walker]] >= 0
+    for first in range(0, n_moving, LANES):
+        go_on = mask_bits((load(walkers.child, first) >= 0) & (lane_numbers() < n_moving - first))
+        store_some(walkers.moving, kept, load(walkers.moving, first), go_on)
+        kept += count_bits(go_on)
     return kept
 
 
@@ -64,9 +70,9 @@ def _drop_arrivals(routes: Routes, walkers: Walkers, n_moving: int) -> int:
 def walk_to_leaves(routes: Routes, block: Any, walkers: Walkers, count: int) -> None:
     """Move the first `count` walkers to their leaves."""
     for walker in range(count):
-        walkers.moving[walker] = walker
+        walkers.moving[walker], walkers.child[walker] = walker, routes.child[walkers.node[walker]]
     while count:
-        count = _drop_arrivals(routes, walkers, count)
+        count = _drop_arrivals(walkers, count)
         if routes.has_levels:
             _step_all(with_levels(routes, True), block, walkers, count)
         else:

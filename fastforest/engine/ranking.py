@@ -9,7 +9,7 @@ from fastforest.engine.dtypes import MISSING
 from fastforest.engine.guides import Guided, cell_of, last_cell
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import LANES, count_bits, mask_bits
-from fastforest.engine.runtime.pointers import Pointer, as_input, pick, rows_of
+from fastforest.engine.runtime.pointers import Pointer, as_input, pick, rows_of, stream
 from fastforest.engine.runtime.threads import Kernel
 from fastforest.engine.runtime.transfers import load
 from fastforest.engine.transposing import transpose
@@ -19,6 +19,7 @@ GROUP = 1024
 """The most features whose values are copied into columns at once."""
 
 _HALVINGS_PER_VECTOR = 3
+_EDGES_PER_ROW = 16  # up to this, loading all edges in order is quicker than waiting for each
 
 
 class Strided(NamedTuple):
@@ -110,6 +111,9 @@ def _rank_block(guided: Guided, feature: int, block: Pointer, size: int, found: 
 def _rank_column(
     guided: Guided, feature: int, values: Pointer, size: int, ranks: Pointer, space: Scratch
 ) -> None:
+    if size * _EDGES_PER_ROW > guided.value_start[feature + 1] - guided.value_start[feature]:
+        stream(guided.values, guided.value_start[feature], guided.value_start[feature + 1])
+        stream(guided.n_below, guided.cell_start[feature], guided.cell_start[feature + 1])
     for first in range(0, size, BLOCK_ROWS):
         count, some_values, some_ranks = min(BLOCK_ROWS, size - first), values + first, ranks + first
         for i in range(count):

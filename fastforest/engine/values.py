@@ -25,16 +25,18 @@ def values_of(forest: Forest) -> Values:
 
 
 @step
-def add_leaf(values: Values, leaf: int, totals: Pointer) -> None:
-    """Add the prediction of a leaf, numbered within the forest, to a row's totals."""
+def add_leaves(
+    values: Values, leaves: Pointer, totals: Pointer, first: int, rows: Pointer, size: int
+) -> None:
+    """Add the predictions of leaves, numbered within the forest, each to its row of `totals` from `first` on."""
     if values.is_sparse:
-        for entry in range(values.entry_start[leaf], values.entry_start[leaf + 1]):
-            totals[values.entry_column[entry]] += values.value[entry]
-    elif values.n_values == 1:
-        totals[0] += values.value[leaf]
+        for i in range(size):
+            for entry in range(values.entry_start[leaves[i]], values.entry_start[leaves[i] + 1]):
+                totals[first + rows[i]][values.entry_column[entry]] += values.value[entry]
     else:
         for column in range(values.n_values):
-            totals[column] += values.value[leaf * values.n_values + column]
+            for i in range(size):
+                totals[first + rows[i]][column] += values.value[leaves[i] * values.n_values + column]
 
 
 @step

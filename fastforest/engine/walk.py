@@ -22,7 +22,7 @@ from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of, scrat
 from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.values import Values, add_leaf, add_leaf_to_rows, values_of
+from fastforest.engine.values import Values, add_leaf_to_rows, add_leaves, values_of
 
 _WALKS_PER_LAUNCH = 2**24  # under a second, so that Python sees Ctrl-C
 _WALKS_PER_WORKER = 2**11  # fewer do not repay waking a thread
@@ -56,12 +56,14 @@ class _Job(NamedTuple):
 
 @step
 def _record_walkers(job: _Job, walkers: Walkers, count: int, first: int) -> None:
+    if job.out.wants_nodes:
+        for i in range(count):
+            tree = walkers.tree[i]
+            job.out.nodes[first + walkers.row[i]][tree] = walkers.node[i] - job.routes.node_start[tree]
+        return
     for i in range(count):
-        node, tree, row = walkers.node[i], walkers.tree[i], first + walkers.row[i]
-        if job.out.wants_nodes:
-            job.out.nodes[row][tree] = node - job.routes.node_start[tree]
-        else:
-            add_leaf(job.values, job.values.leaf_start[tree] + ~job.routes.child[node], job.out.totals[row])
+        walkers.node[i] = job.values.leaf_start[walkers.tree[i]] + ~job.routes.child[walkers.node[i]]
+    add_leaves(job.values, walkers.node, job.out.totals, first, walkers.row, count)
 
 
 @step
@@ -129,7 +131,7 @@ def _new_job(
     source: Ranked | Raw
     if matrix.dtype == RANK:
         has_columns = rows.step >= WALKERS and forest.n_features <= _COLUMNS_PER_TREE * forest.n_trees
-        columns = scratch(n_workers, rows.step * forest.n_features * has_columns, RANK)
+        columns = scratch(n_workers, rows.step * forest.n_features * has_columns, RANK, np.empty)
         source = Ranked(as_input(matrix).ravel(), len(matrix), forest.n_features, columns, has_columns)
     else:
         source = Raw(strided(matrix), *map(as_input, edges))

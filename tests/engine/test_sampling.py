@@ -43,3 +43,9 @@ def test_neighbouring_seeds_share_no_trees():
 def test_one_row_with_nearly_all_the_weight_is_still_drawn():
     counts = Sampler(2, np.array([1, 1e-14])).counts(np.arange(20, dtype=np.uint64))
     assert counts.tolist() == [[2, 0]] * 20
+
+
+def test_counts_go_past_a_byte():
+    counts = Sampler(3, max_samples=3000).counts(np.arange(4))
+    np.testing.assert_array_equal(counts.sum(axis=1), 3000)
+    assert counts.min() > 900

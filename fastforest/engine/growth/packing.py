@@ -13,8 +13,9 @@ from fastforest.engine.growth.tile import Orders
 from fastforest.engine.guides import Guided
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
-from fastforest.engine.runtime.threads import Kernel
+from fastforest.engine.runtime.threads import Kernel, map_in_threads
 
+_LEAVES_PER_WORKER = 2**20
 _SPARE = 1.1  # trees differ little in size, and room that stays unused is never touched
 
 
@@ -41,6 +42,8 @@ class _Job(NamedTuple):
     centres: Guided
     gaps: Gaps
     gains: Pointer
+    highest: Pointer
+    """Of each leaf field in each tree; infinite if any is fractional."""
     has_shares: bool
 
 
@@ -48,6 +51,17 @@ class _Job(NamedTuple):
 def _copy(source: Pointer, target: Pointer, size: int) -> None:
     for i in range(size):
         target[i] = source[i]
+
+
+@step
+def _copy_counts(source: Pointer, target: Pointer, size: int) -> float:
+    """Copy numbers that are not negative; return the highest, or infinity unless all are small and whole."""
+    highest, are_whole = np.int32(0), True
+    for i in range(size):
+        number = target[i] = source[i]
+        whole = np.int32(np.float32(number) if number < 2**16 else np.float32(2**16))
+        highest, are_whole = np.int32(max(highest, whole)), are_whole & (whole == number)
+    return highest if are_whole else np.inf
 
 
 @Kernel
@@ -59,9 +73,11 @@ def _pack(job: _Job, task: int, worker: int) -> None:
     _copy(draft.below, table.threshold + start[N_NODES], draft.sizes[N_NODES])
     _copy(draft.value, table.value + start[N_VALUES], draft.sizes[N_VALUES])
     leaf_in_batch, n_leaves = start[N_LEAVES] - job.starts[0][N_LEAVES], draft.sizes[N_LEAVES]
-    _copy(draft.leaf_rows, job.leaves.leaf_rows + leaf_in_batch, n_leaves)
-    _copy(draft.leaf_weight, job.leaves.leaf_weight + leaf_in_batch, n_leaves)
-    _copy(draft.leaf_impurity, job.leaves.leaf_impurity + leaf_in_batch, n_leaves)
+    job.highest[task][0] = _copy_counts(draft.leaf_rows, job.leaves.leaf_rows + leaf_in_batch, n_leaves)
+    job.highest[task][1] = _copy_counts(draft.leaf_weight, job.leaves.leaf_weight + leaf_in_batch, n_leaves)
+    job.highest[task][2] = _copy_counts(
+        draft.leaf_impurity, job.leaves.leaf_impurity + leaf_in_batch, n_leaves
+    )
     if job.has_shares:
         _copy(draft.entry_column, table.entry_column + start[N_VALUES], draft.sizes[N_VALUES])
         entry = start[N_VALUES]
@@ -70,13 +86,9 @@ def _pack(job: _Job, task: int, worker: int) -> None:
             table.entry_start[start[N_LEAVES] + leaf + 1] = entry
 
 
-def _narrow(numbers: np.ndarray) -> np.ndarray:
-    """Return non-negative numbers in one or two bytes each, if that loses nothing."""
-    highest = numbers.max()
-    if not highest < 2**16 or highest % 1:
-        return numbers
-    narrow = numbers.astype(np.uint8 if highest < 2**8 else np.uint16)
-    return narrow if numbers.dtype.kind == "u" or highest == 0 or np.array_equal(narrow, numbers) else numbers
+def _narrow(numbers: np.ndarray, highest: float) -> np.ndarray:
+    """Return numbers in one or two bytes each, if that loses nothing."""
+    return numbers.astype(np.uint8 if highest < 2**8 else np.uint16) if highest < 2**16 else numbers
 
 
 class Packer:
@@ -103,9 +115,10 @@ class Packer:
         n_leaves = starts[-1, N_LEAVES] - starts[0, N_LEAVES]
         leaves = _Leaves(np.empty(n_leaves, ROW), np.empty(n_leaves, WEIGHT), np.empty(n_leaves, np.float32))
         gains, has_shares = self.gains[first:stop], self._target.has_shares
-        job = _Job(drafts, starts, self._table, leaves, self._centres, self._gaps, gains, has_shares)
+        highest = np.empty((stop - first, len(leaves)))
+        job = _Job(drafts, starts, self._table, leaves, self._centres, self._gaps, gains, highest, has_shares)
         _pack(job, stop - first, self._n_workers)
-        self._leaves.append([_narrow(field) for field in leaves])
+        self._leaves.append(list(map(_narrow, leaves, highest.max(axis=0))))
         self._orders.append(orders)
 
     def _sizes(self) -> list[int]:
@@ -130,7 +143,8 @@ class Packer:
         for array, size in zip(self._table, self._sizes(), strict=True):
             array.resize(size, refcheck=False)
         self._table.entry_start[:1] = 0
-        leaves = map(np.concatenate, zip(*self._leaves, strict=True))
+        n_workers = min(self._n_workers, 1 + int(self._starts[-1, N_LEAVES]) // _LEAVES_PER_WORKER)
+        leaves = map_in_threads(np.concatenate, zip(*self._leaves, strict=True), n_workers)
         return Forest(
             node_start=self._starts[:, N_NODES].copy(),
             leaf_start=self._starts[:, N_LEAVES].copy(),

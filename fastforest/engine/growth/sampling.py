@@ -16,7 +16,7 @@ import numpy as np
 from fastforest.engine.dtypes import LEAST_WEIGHT, ROW, WEIGHT
 from fastforest.engine.forest import starts_of
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.pointers import Pointer, scratch
 from fastforest.engine.runtime.randomness import below, derive, derive_seeds, uniform
 from fastforest.engine.runtime.threads import Kernel
 
@@ -43,6 +43,7 @@ class _Job(NamedTuple):
     n_draws: int
     replaces: bool
     odds: _Odds
+    tallies: Pointer
 
 
 @step
@@ -61,6 +62,19 @@ def _draw_by_odds(odds: _Odds, seed: int, n_draws: int, counts: Pointer, n_units
             n_draws -= 1
 
 
+@step
+def _draw_evenly(seed: int, n_draws: int, counts: Pointer, n_units: int, tallies: Pointer) -> None:
+    """Count draws in bytes, of which a cache holds more, and carry what overflows."""
+    for position in range(n_draws):
+        unit = below(seed, position, n_units)
+        tallies[unit] += 1
+        if tallies[unit] == 0:
+            counts[unit] += WEIGHT(256)
+    for unit in range(n_units):
+        counts[unit] += WEIGHT(tallies[unit])
+        tallies[unit] = 0
+
+
 @Kernel
 def _draw(job: _Job, task: int, worker: int) -> None:
     for stratum in range(job.n_strata):
@@ -71,8 +85,7 @@ def _draw(job: _Job, task: int, worker: int) -> None:
         if job.odds.are_unequal:
             _draw_by_odds(job.odds, seed, n_draws, counts, n_units)
         elif job.replaces:
-            for position in range(n_draws):
-                counts[below(seed, position, n_units)] += WEIGHT(1)
+            _draw_evenly(seed, n_draws, counts, n_units, job.tallies[worker])
         else:
             for unit in range(n_units):
                 is_drawn = below(seed, unit, n_units - unit) < n_draws
@@ -169,11 +182,9 @@ class Sampler:
         if self.bootstrap:
             strata = self._stratum_start, len(self._stratum_start) - 1
             seeds = derive_seeds(tree_seeds, ROW_STREAM)
-            _draw(
-                _Job(seeds, counts, *strata, self._n_draws, bool(self._replace), self._odds),
-                len(seeds),
-                n_workers,
-            )
+            tallies = scratch(min(n_workers, len(seeds)), self.n_units, np.uint8)
+            job = _Job(seeds, counts, *strata, self._n_draws, bool(self._replace), self._odds, tallies)
+            _draw(job, len(seeds), n_workers)
         else:
             counts[:, : self.n_units] = 1
         return counts

@@ -215,13 +215,13 @@ def as_input(array: Any, dtype: Any = None) -> np.ndarray:
     return array if array.flags.writeable else np.asarray(_Alias(array))
 
 
-def scratch(n_workers: int, size: int, dtype: Any) -> np.ndarray:
-    """Return zeroed space with a row of at least `size` elements per worker, each on a cache line."""
+def scratch(n_workers: int, size: int, dtype: Any, allocate: Any = np.zeros) -> np.ndarray:
+    """Return space, zeroed by default, with a row of at least `size` elements per worker, each on a cache line."""
     itemsize = np.dtype(dtype).itemsize
     if _CHECKED:
         return np.zeros((n_workers, size), dtype)
     # A core that prefetched into its neighbour's row would keep taking those lines away from it.
     row_bytes = (size * itemsize + 63) // 64 * 64 + (_PAGE_BYTES if n_workers > 1 else 64)
-    space = np.zeros(n_workers * row_bytes + 64, np.uint8)
+    space = allocate(n_workers * row_bytes + 64, np.uint8)
     start = -space.__array_interface__["data"][0] % 64
     return space[start : start + n_workers * row_bytes].view(dtype).reshape(n_workers, -1)
