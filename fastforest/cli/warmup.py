@@ -13,6 +13,7 @@ from fastforest import RandomForestClassifier, RandomForestRegressor
 from fastforest.cli.reports import Report
 
 _ROWS = 2000  # enough for the work to be shared among threads
+_WIDE_COLUMNS = 1200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,5 +36,8 @@ def run(arguments: argparse.Namespace) -> Report:
         model.predict(X[:1])
         # Unpickling runs the same checks as loading a file.
         pickle.loads(pickle.dumps(model)).summary()
+    for dtype in np.float32, np.float64:  # wide tables are copied into columns, and walked unranked
+        wide = np.tile(numbers.astype(dtype), _WIDE_COLUMNS // 4)
+        RandomForestRegressor(2).fit(wide, digits).predict(wide)
     seconds = time.perf_counter() - started
     return Report({"seconds": seconds}, f"The default kernels are ready ({seconds:.1f} s).")

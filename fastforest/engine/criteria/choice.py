@@ -48,8 +48,12 @@ class Target:
 
     @cached_property
     def first(self) -> np.ndarray:
-        """The first output as float64, which rows carry down the tree."""
-        return as_input(self.values[:, 0], np.float64)
+        """The first output, which rows carry down the tree: as float32 if that is exact, to move less."""
+        with np.errstate(over="ignore"):
+            narrow = as_input(self.values[:, 0], np.float32)
+        return (
+            narrow if np.array_equal(narrow, self.values[:, 0]) else as_input(self.values[:, 0], np.float64)
+        )
 
 
 def new_criterion(name: str, target: Target, n_workers: int, n_rows: int) -> tuple[Any, Any, int]:

@@ -39,7 +39,7 @@ def mean_of(rows: Rows) -> float:
     weight, moment = 0.0, 0.0
     for i in range(rows.size):
         weight += rows.weight[i]
-        moment += rows.weight[i] * (rows.target[i] - rows.target[0])
+        moment += rows.weight[i] * (np.float64(rows.target[i]) - rows.target[0])
     return rows.target[0] + moment / weight
 
 

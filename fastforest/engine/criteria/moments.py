@@ -46,7 +46,7 @@ class SquaredError(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """The in-bag rows of one node."""
+    """The in-bag rows of one node. Targets may be stored as float32, but are always worked on as float64."""
 
     row: Pointer
     weight: Pointer
@@ -55,9 +55,9 @@ class Rows(NamedTuple):
     size: int
 
 
-def new_rows(space: Any, size: int) -> Rows:
+def new_rows(space: Any, size: int, target_dtype: Any) -> Rows:
     """Return each worker's room for `size` rows."""
-    return Rows._make([*(space(size, kind) for kind in (ROW, WEIGHT, np.float64, np.float32)), size])
+    return Rows._make([*(space(size, kind) for kind in (ROW, WEIGHT, target_dtype, np.float32)), size])
 
 
 @step
@@ -105,7 +105,7 @@ def sum_moments(rows: Rows, scale: float) -> tuple[float, float, float, bool]:
         weight, extent, reach = spread(ZERO), spread(ZERO), spread(0.0)
         for first in range(0, rows.size, LANES):
             inside = lane_numbers() < rows.size - first
-            offsets = where(inside, load(rows.target, first) - rows.target[0], 0.0)
+            offsets = where(inside, convert(load(rows.target, first), np.float64) - rows.target[0], 0.0)
             weights = where(inside, load(rows.weight, first), ZERO)
             moments = weights * convert(offsets * scale, np.float32)
             store(rows.moment, first, moments)

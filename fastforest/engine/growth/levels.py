@@ -62,7 +62,7 @@ def _sum_levels(job: _Job, sums: _Sums, weights: Pointer, feature: int, seed: in
         first_in_bag += 1
     output = below(seed, -2, job.n_outputs)
     targets, has_many_classes = job.targets + output, job.n_classes[output] > 2
-    centre = targets[first_in_bag * job.n_outputs]
+    centre = np.float64(targets[first_in_bag * job.n_outputs])
     for row in range(job.n_rows):
         level, weight, target = (
             codes[row * job.matrix.n_features],

@@ -80,7 +80,7 @@ def partition(rows: Rows, ranks: Pointer, split: Split, aside: Aside) -> tuple[i
     n_left, below, above = _mark_lefts(rows.size, ranks, split, aside.lefts)
     n_first = max(n_left, rows.size - n_left)
     room, flip = rows.size - n_first + 2 * LANES, pick(n_left == n_first, 0, 255)
-    spare = Rows(aside.as_rows, aside.as_weights + room, aside.as_targets + room, rows.moment, room)
+    spare = Rows(aside.as_rows + 2 * room, aside.as_weights + 3 * room, aside.as_targets, rows.moment, room)
     neighbours, n_kept, n_moved = _load_rows(rows, rows.size), int64(0), int64(0)
     for first in range(0, rows.size, LANES):
         fields, stay = _load_rows(rows, first), aside.lefts[first >> 3] ^ flip

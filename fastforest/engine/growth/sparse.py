@@ -71,7 +71,7 @@ def new_sparse(ranks: SparseRanks, n_groups: int, min_rows: int, max_rows: int, 
     arrays = as_input(columns.indptr, np.int64), as_input(columns.indices, ROW), as_input(columns.data)
     shapes = [(ranks.shape[0], np.int64), (2, np.int64), (size, np.int32), (size, np.int32)]
     spaces = [scratch(n_workers, *shape) for shape in shapes + [(n_groups * _N_SUMS, np.float64)] * 2]
-    seated = new_rows(partial(scratch, n_workers), size)
+    seated = new_rows(partial(scratch, n_workers), size, np.float64)  # for the means of stand-ins
     return Sparse._make([*arrays, as_input(ranks.zero_rank), n_groups, min_rows, *spaces, seated])
 
 
@@ -82,7 +82,7 @@ def _seated(matrix: Sparse, size: int) -> Rows:
 
 @step
 def _count(matrix: Sparse, sums: Pointer, rows: Rows, position: int, sign: float) -> None:
-    target, weight = rows.target[position], sign * rows.weight[position]
+    target, weight = np.float64(rows.target[position]), sign * rows.weight[position]
     group = sums + (int64(target) * _N_SUMS if matrix.n_groups > 1 else 0)
     group[_ROWS] += sign
     group[_WEIGHT] += weight

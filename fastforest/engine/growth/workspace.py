@@ -106,7 +106,9 @@ def new_workspace(
     criterion, leaf_kind, n_channels = new_criterion(settings.criterion, target, n_workers, max_rows)
     room = max_rows + PREFETCH_ROWS + LANES  # vector loads and prefetches look past a node's end
     tile = space(room * LANES, RANK)
-    aside = Aside(space(room // LANES, np.uint8), *(tile.view(kind) for kind in (ROW, WEIGHT, np.float64)))
+    aside = Aside(
+        space(room // LANES, np.uint8), *(tile.view(kind) for kind in (ROW, WEIGHT, target.first.dtype))
+    )
     n_nodes, queue, pruning = rules.max_nodes, None, None
     if settings.max_leaf_nodes is not None:
         queue = BestFirst(space(n_nodes * NODE_SIZE, np.int64), space(n_nodes, np.int64))
@@ -122,7 +124,7 @@ def new_workspace(
         queue=queue,
         pruning=pruning,
         deck=_new_deck(settings, ranks.shape[1], space),
-        bag=new_rows(space, room),
+        bag=new_rows(space, room, target.first.dtype),
         aside=aside,
         large_tile=tile,
         nodes=space((FIRST_STACKED + rules.max_depth + 2) * NODE_SIZE, np.int64),
