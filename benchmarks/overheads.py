@@ -8,7 +8,6 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from unittest import mock
 
@@ -54,18 +53,18 @@ def _serial_seconds(call: Callable[[], Any]) -> float:
     """Return how long a call spends outside sections that run on several threads."""
     parallel = []
 
-    def timed(function: Callable[..., Any], finish: Callable[[Any], Any]) -> Callable[..., Any]:
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
         def run(*arguments: Any) -> Any:
             started = time.perf_counter()
-            result = finish(function(*arguments))
+            result = function(*arguments)
             parallel.append(time.perf_counter() - started)
             return result
 
         return run
 
     with (
-        mock.patch.object(threads, "_fan_out", timed(threads._fan_out, lambda result: result)),
-        mock.patch.object(ThreadPoolExecutor, "map", timed(ThreadPoolExecutor.map, list)),
+        mock.patch.object(threads, "_fan_out", timed(threads._fan_out)),
+        mock.patch.object(threads, "_run_in_threads", timed(threads._run_in_threads)),
     ):
         started = time.perf_counter()
         call()

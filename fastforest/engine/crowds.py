@@ -46,7 +46,14 @@ def new_stacks(n_workers: int, n_rows: int) -> Stacks:
     """Return each worker's space for up to `n_rows` rows."""
     half = n_rows + LANES
     shapes = (2 * half, ROW), (half // LANES, np.uint8), (len(Crowd._fields) * (n_rows + 2), np.int64)
-    return Stacks._make([*(scratch(n_workers, *shape, np.empty) for shape in shapes), half])
+    return Stacks._make([*(scratch(n_workers, size, kind, np.empty) for size, kind in shapes), half])
+
+
+@step
+def clear_stacks(stacks: Stacks) -> None:
+    """Begin a task. Lanes past a crowd's end are read too, so all must be rows of the task."""
+    for i in range(2 * stacks.half):
+        stacks.rows[i] = 0
 
 
 @step

@@ -28,14 +28,17 @@ def values_of(forest: Forest) -> Values:
 def add_leaves(
     values: Values, leaves: Pointer, totals: Pointer, first: int, rows: Pointer, size: int
 ) -> None:
-    """Add the predictions of leaves, numbered within the forest, each to its row of `totals` from `first` on."""
+    """Add the prediction of each leaf, numbered within the forest, to its row of `totals`."""
     if values.is_sparse:
         for i in range(size):
             for entry in range(values.entry_start[leaves[i]], values.entry_start[leaves[i] + 1]):
                 totals[first + rows[i]][values.entry_column[entry]] += values.value[entry]
+    elif values.n_values == 1:
+        for i in range(size):
+            totals[first + rows[i]][0] += values.value[leaves[i]]
     else:
-        for column in range(values.n_values):
-            for i in range(size):
+        for i in range(size):
+            for column in range(values.n_values):
                 totals[first + rows[i]][column] += values.value[leaves[i] * values.n_values + column]
 
 

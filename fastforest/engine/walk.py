@@ -5,39 +5,51 @@ they go on as walkers, in lockstep with others. A row's values are always added 
 size never changes a result.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
-from fastforest.engine.crowds import FEW_ROWS, Crowd, Stacks, new_stacks, next_crowd, push
-from fastforest.engine.dtypes import RANK
+from fastforest.engine.arrivals import (
+    Answers,
+    Record,
+    clear_means,
+    divide_means,
+    record_crowd,
+    record_walkers,
+)
+from fastforest.engine.crowds import FEW_ROWS, Crowd, Stacks, clear_stacks, new_stacks, next_crowd, push
+from fastforest.engine.dtypes import RANK, ROW
 from fastforest.engine.forest import Forest, Routes
 from fastforest.engine.lockstep import WALKERS, Walkers, add_walkers, new_walkers, walk_to_leaves
 from fastforest.engine.questions import Ranked, Raw, take_block
 from fastforest.engine.ranking import strided
 from fastforest.engine.reading_ahead import NODES_PER_ROW, read_ahead
 from fastforest.engine.runtime.compiling import step
+from fastforest.engine.runtime.lanes import LANES, count_bits, lane_numbers, mask_bits, reinterpret
 from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of, scratch
+from fastforest.engine.runtime.shuffles import store_some
 from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.values import Values, add_leaf_to_rows, add_leaves, values_of
+from fastforest.engine.runtime.transfers import load
+from fastforest.engine.values import Values, values_of
 
 _WALKS_PER_LAUNCH = 2**24  # under a second, so that Python sees Ctrl-C
 _WALKS_PER_WORKER = 2**11  # fewer do not repay waking a thread
 _TASK_ROWS = 4096
-_TASK_CELLS = 2**20
+_TASK_CELLS = 5 * 2**18
 _COLUMNS_PER_TREE = 32  # copying more into columns costs a tree more than it saves
 
 
-class _Outputs(NamedTuple):
-    totals: Pointer = np.empty((0, 0))
-    divisor: float = 1.0
-    skips_in_bag: bool = False
-    in_bag: Pointer = np.empty((0, 0), np.bool_)
-    wants_nodes: bool = False
-    nodes: Pointer = np.empty((0, 0), np.int32)
+class _Walk(NamedTuple):
+    """What a caller asks for. `rows` are ranks, or raw floats with their features' `edges`."""
+
+    forest: Forest
+    rows: np.ndarray
+    out: Answers
+    edges: tuple[np.ndarray, ...] = ()
+    in_bag: np.ndarray | None = None
 
 
 class _Job(NamedTuple):
@@ -51,117 +63,109 @@ class _Job(NamedTuple):
     stop_row: int
     rows_per_task: int
     reads_ahead: bool
-    out: _Outputs
+    skips_in_bag: bool
+    in_bag: Pointer
+    out: Answers
 
 
 @step
-def _record_walkers(job: _Job, walkers: Walkers, count: int, first: int) -> None:
-    if job.out.wants_nodes:
-        for i in range(count):
-            tree = walkers.tree[i]
-            job.out.nodes[first + walkers.row[i]][tree] = walkers.node[i] - job.routes.node_start[tree]
-        return
-    for i in range(count):
-        walkers.node[i] = job.values.leaf_start[walkers.tree[i]] + ~job.routes.child[walkers.node[i]]
-    add_leaves(job.values, walkers.node, job.out.totals, first, walkers.row, count)
-
-
-@step
-def _record_crowd(job: _Job, tree: int, crowd: Crowd, rows: Pointer, first: int) -> None:
-    if job.out.wants_nodes:
-        for i in range(crowd.size):
-            job.out.nodes[first + rows[i]][tree] = crowd.node - job.routes.node_start[tree]
-    else:
-        leaf = job.values.leaf_start[tree] + ~job.routes.child[crowd.node]
-        add_leaf_to_rows(job.values, leaf, job.out.totals, first, rows, crowd.size)
-
-
-@step
-def _enter_tree(job: _Job, stacks: Stacks, tree: int, first: int, n_rows: int) -> None:
-    size = 0 if job.out.skips_in_bag else n_rows
-    for row in range(size):
-        stacks.rows[row] = row
-    for row in range(n_rows - size):
-        stacks.rows[size] = row
-        size += job.out.in_bag[tree][first + row] == 0
-    push(stacks, int64(0), Crowd(job.routes.node_start[tree], int64(0), size, stacks.half))
-
-
-@step
-def _divide_totals(job: _Job, first: int, n_rows: int) -> None:
-    if job.out.divisor != 1:
-        for row in range(first, first + n_rows):
-            for column in range(job.values.n_values):
-                job.out.totals[row][column] /= job.out.divisor
+def _list_rows(job: _Job, tree: int, first: int, n_rows: int, rows: Pointer) -> int:
+    """List the rows of a task that enter a tree, and return their number."""
+    if not job.skips_in_bag:
+        for row in range(n_rows):
+            rows[row] = row
+        return n_rows
+    in_bag, size, whole = job.in_bag[tree] + first, int64(0), n_rows & -LANES
+    for row in range(0, whole, LANES):
+        unseen = mask_bits(load(in_bag, row) == 0)
+        store_some(rows, size, reinterpret(lane_numbers(), ROW) + row, unseen)
+        size += count_bits(unseen)
+    for row in range(whole, n_rows):
+        rows[size], size = row, size + (in_bag[row] == 0)
+    return size
 
 
 @Kernel
 def _walk(job: _Job, task: int, worker: int) -> None:
     routes, walkers, stacks = job.routes, rows_of(job.walkers, worker), rows_of(job.stacks, worker)
     first, count = job.first_row + task * job.rows_per_task, int64(0)
-    n_rows = min(job.rows_per_task, job.stop_row - first)
+    n_rows, record = min(job.rows_per_task, job.stop_row - first), Record(routes, job.values, job.out, first)
     block = take_block(job.rows, first, n_rows, worker)
-    for i in range(2 * stacks.half):  # lanes past a crowd's end are read too, so they must be rows
-        stacks.rows[i] = 0
+    clear_stacks(stacks)
+    clear_means(record, n_rows)
     # Few rows must share the lockstep with other trees', and then cannot be recorded out of turn.
     mixes_trees = n_rows < WALKERS
     for tree in range(job.n_trees):
-        _enter_tree(job, stacks, tree, first, n_rows)
         n_waiting, loaded = int64(1), routes.node_start[tree]
+        push(
+            stacks,
+            int64(0),
+            Crowd(loaded, int64(0), _list_rows(job, tree, first, n_rows, stacks.rows), stacks.half),
+        )
         while n_waiting:
             crowd, n_waiting = next_crowd(routes, tree, block, stacks, n_waiting)
             if job.reads_ahead:
                 loaded = read_ahead(routes, job.values, tree, loaded, crowd.node)
             if crowd.size > FEW_ROWS and not mixes_trees:
-                _record_crowd(job, tree, crowd, stacks.rows + crowd.start, first)
+                record_crowd(record, tree, crowd.node, stacks.rows + crowd.start, crowd.size)
             else:
                 add_walkers(walkers, count, tree, crowd.node, stacks.rows + crowd.start, crowd.size)
                 count += crowd.size
             if count >= WALKERS or not (n_waiting or (mixes_trees and tree < job.n_trees - 1)):
                 walk_to_leaves(routes, block, walkers, count)
-                _record_walkers(job, walkers, count, first)
+                record_walkers(record, walkers, count)
                 count = int64(0)
-    _divide_totals(job, first, n_rows)
+    divide_means(record, n_rows, job.n_trees)
 
 
-def _new_job(
-    forest: Forest, matrix: np.ndarray, edges: Any, rows: range, n_workers: int, outputs: _Outputs
-) -> _Job:
+def _source_of(walk: _Walk, task_rows: int, n_workers: int) -> Ranked | Raw:
+    if walk.rows.dtype.kind == "f":
+        return Raw(strided(walk.rows), *map(as_input, walk.edges))
+    n_features = walk.forest.n_features
+    has_columns = task_rows >= WALKERS and n_features <= _COLUMNS_PER_TREE * walk.forest.n_trees
+    columns = scratch(n_workers, task_rows * n_features * has_columns, RANK, np.empty)
+    return Ranked(as_input(walk.rows, RANK).ravel(), len(walk.rows), n_features, columns, has_columns)
+
+
+def _new_job(walk: _Walk, rows: range, n_workers: int) -> _Job:
     """Describe a walk of `rows`, in tasks of ``rows.step``."""
-    source: Ranked | Raw
-    if matrix.dtype == RANK:
-        has_columns = rows.step >= WALKERS and forest.n_features <= _COLUMNS_PER_TREE * forest.n_trees
-        columns = scratch(n_workers, rows.step * forest.n_features * has_columns, RANK, np.empty)
-        source = Ranked(as_input(matrix).ravel(), len(matrix), forest.n_features, columns, has_columns)
-    else:
-        source = Raw(strided(matrix), *map(as_input, edges))
-    reads_ahead = len(forest.child) <= NODES_PER_ROW * rows.step * forest.n_trees
-    model, space = (
-        (forest.routes, values_of(forest), forest.n_trees),
-        (new_walkers(n_workers), new_stacks(n_workers, rows.step)),
+    forest = walk.forest
+    return _Job(
+        routes=forest.routes,
+        values=values_of(forest),
+        n_trees=forest.n_trees,
+        walkers=new_walkers(n_workers),
+        stacks=new_stacks(n_workers, rows.step),
+        rows=_source_of(walk, rows.step, n_workers),
+        first_row=rows.start,
+        stop_row=rows.stop,
+        rows_per_task=rows.step,
+        reads_ahead=len(forest.child) <= NODES_PER_ROW * rows.step * forest.n_trees,
+        skips_in_bag=walk.in_bag is not None,
+        in_bag=np.empty((0, 0), np.bool_) if walk.in_bag is None else walk.in_bag,
+        out=walk.out,
     )
-    return _Job(*model, *space, source, rows.start, rows.stop, rows.step, reads_ahead, outputs)
 
 
-def _run(forest: Forest, ranks: np.ndarray, n_workers: int, outputs: _Outputs, edges: Any = None) -> None:
-    (n_rows, n_features), n_trees = ranks.shape, forest.n_trees
-    ranks = as_input(ranks, RANK) if edges is None or ranks.dtype == RANK else ranks
+def _run(walk: _Walk, n_workers: int) -> None:
+    forest, (n_rows, n_features) = walk.forest, walk.rows.shape
     if n_features != forest.n_features:
         raise ValueError(f"The forest takes {forest.n_features} features, not {n_features}.")
-    n_workers = max(1, min(n_workers, n_rows * n_trees // _WALKS_PER_WORKER))
-    # A large tree needs many rows for crowds to get far; with small trees the rows should stay in the cache.
-    task_rows = max(1, min(max(_TASK_ROWS, len(forest.child) // n_trees), _TASK_CELLS // n_features))
-    launch_rows = max(WALKERS, _WALKS_PER_LAUNCH // n_trees) * n_workers
+    n_workers = max(1, min(n_workers, n_rows * forest.n_trees // _WALKS_PER_WORKER))
+    # A large tree needs many rows for crowds to get far, but the rows should stay in the cache.
+    most_rows = max(1, _TASK_CELLS // (n_features + forest.n_values))
+    task_rows = min(max(_TASK_ROWS, len(forest.child) // forest.n_trees), most_rows)
+    launch_rows = max(WALKERS, _WALKS_PER_LAUNCH // forest.n_trees) * n_workers
     for first in range(0, n_rows, launch_rows):
         rows = divide_rows(first, min(first + launch_rows, n_rows), task_rows, n_workers)
-        _walk(_new_job(forest, ranks, edges, rows, n_workers, outputs), len(rows), n_workers)
+        _walk(_new_job(walk, rows, n_workers), len(rows), n_workers)
 
 
 @Standby
 def _mean_for_row(forest: Forest) -> Ready:
-    ranks, totals = np.zeros((1, forest.n_features), RANK), np.zeros((1, forest.n_values))
-    outputs = _Outputs(totals, float(forest.n_trees))
-    return Ready(_walk.bind(_new_job(forest, ranks, None, range(1), 1, outputs)), ranks, totals)
+    ranks, means = np.zeros((1, forest.n_features), RANK), np.zeros((1, forest.n_values))
+    job = _new_job(_Walk(forest, ranks, Answers(means, True, means.ravel())), range(1), 1)
+    return Ready(_walk.bind(job), ranks, means)
 
 
 def add_predictions(
@@ -171,9 +175,7 @@ def add_predictions(
 
     Where `in_bag`, a boolean array of shape (n_trees, n_rows), is given, a tree skips its own rows.
     """
-    _run(
-        forest, ranks, n_workers, _Outputs(totals) if in_bag is None else _Outputs(totals, 1.0, True, in_bag)
-    )
+    _run(_Walk(forest, ranks, Answers(totals), in_bag=in_bag), n_workers)
 
 
 def asks_few_values(forest: Forest) -> bool:
@@ -182,20 +184,22 @@ def asks_few_values(forest: Forest) -> bool:
     return n_steps < 2 * forest.n_features and not forest.routes.has_levels
 
 
-def mean_predictions(forest: Forest, ranks: np.ndarray, n_workers: int, edges: Any = None) -> np.ndarray:
+def mean_predictions(
+    forest: Forest, ranks: np.ndarray, n_workers: int, edges: tuple[np.ndarray, ...] = ()
+) -> np.ndarray:
     """Return the mean of the trees' predictions: shape (n_rows, n_values).
 
     `ranks` may be raw floats if `edges` holds where each feature's edges start, and those.
     """
     if ranks.shape == (1, forest.n_features) and ranks.dtype == RANK:
         return _mean_for_row(forest, ranks)
-    means = np.zeros((len(ranks), forest.n_values))
-    _run(forest, ranks, n_workers, _Outputs(means, float(forest.n_trees)), edges)
+    means = np.empty((len(ranks), forest.n_values))
+    _run(_Walk(forest, ranks, Answers(means, True, means.ravel()), edges), n_workers)
     return means
 
 
 def find_leaves(forest: Forest, ranks: np.ndarray, n_workers: int) -> np.ndarray:
     """Return the node, numbered within its tree, at which each row ends: shape (n_rows, n_trees)."""
     nodes = np.empty((len(ranks), forest.n_trees), np.int32)
-    _run(forest, ranks, n_workers, _Outputs(wants_nodes=True, nodes=nodes))
+    _run(_Walk(forest, ranks, Answers(wants_nodes=True, nodes=nodes)), n_workers)
     return nodes

@@ -18,7 +18,7 @@ def fitted(seed, criterion, n_classes, n_levels):
 
 @pytest.fixture(params=[5, 60, 600, 4096])
 def _any_task_size(request, monkeypatch):
-    monkeypatch.setattr(walk, "_TASK_CELLS", 4 * request.param)
+    monkeypatch.setattr(walk, "_TASK_CELLS", 6 * request.param)
 
 
 @pytest.mark.usefixtures("_any_task_size")

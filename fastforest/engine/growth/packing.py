@@ -61,7 +61,7 @@ def _copy_counts(source: Pointer, target: Pointer, size: int) -> float:
         number = target[i] = source[i]
         whole = np.int32(np.float32(number) if number < 2**16 else np.float32(2**16))
         highest, are_whole = np.int32(max(highest, whole)), are_whole & (whole == number)
-    return highest if are_whole else np.inf
+    return float(highest) if are_whole else np.inf
 
 
 @Kernel

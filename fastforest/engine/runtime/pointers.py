@@ -216,7 +216,7 @@ def as_input(array: Any, dtype: Any = None) -> np.ndarray:
 
 
 def scratch(n_workers: int, size: int, dtype: Any, allocate: Any = np.zeros) -> np.ndarray:
-    """Return space, zeroed by default, with a row of at least `size` elements per worker, each on a cache line."""
+    """Return space, zeroed by default, with a row of `size` or more per worker, each on a cache line."""
     itemsize = np.dtype(dtype).itemsize
     if _CHECKED:
         return np.zeros((n_workers, size), dtype)

@@ -26,7 +26,7 @@ class Standby:
         self._idle: weakref.WeakKeyDictionary[Any, list[Ready]] = weakref.WeakKeyDictionary()
 
     def __call__(self, owner: Any, given: np.ndarray) -> np.ndarray:
-        """Run the owner's kernel on `given`, with a result that starts from zero."""
+        """Run the owner's kernel on `given`."""
         try:
             idle = self._idle[owner]
             ready = idle.pop()
@@ -35,6 +35,5 @@ class Standby:
         ready.given[:] = given
         ready.run()
         result = ready.result.copy()
-        ready.result.fill(0)
         idle.append(ready)
         return result
