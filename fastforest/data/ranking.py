@@ -86,7 +86,7 @@ def rank_blocks(
         if keeps_raw and isinstance(block, np.ndarray) and block.size >= _LEAST_RAW_CELLS:
             yield block
         elif isinstance(block, np.ndarray) and block.shape == (1, bins.n_features):
-            yield _rank_row(bins, block)
+            yield rank_row(bins, block)
         elif isinstance(block, np.ndarray):
             ranks = np.empty(block.shape, RANK)
             _rank_into(ranks, 0, block, bins, n_workers)
@@ -146,7 +146,8 @@ def _new_job(
 
 
 @Standby
-def _rank_row(bins: Bins) -> Ready:
+def rank_row(bins: Bins) -> Ready:
+    """Rank a block of one row, when called with the bins and the block."""
     values, ranks = np.zeros((1, bins.n_features)), np.zeros((1, bins.n_features), RANK)
     return Ready(ranking.find_ranks.bind(_new_job(values, ranks, bins, 1, 1)), values, ranks)
 

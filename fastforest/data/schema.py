@@ -113,6 +113,15 @@ class Schema:
         offset = feature - np.searchsorted(self.column_of_feature, index)
         return column.describe(float(value), column.parts[offset - 1] if offset else None)
 
+    def is_block_of_one(self, X: Any) -> bool:
+        """Tell whether `X` is one row that `encode` would return as it is."""
+        return (
+            type(X) is np.ndarray
+            and X.shape == (1, self._n_features)
+            and X.dtype.char in "fd"
+            and self.is_plain
+        )
+
     def encode(self, X: Any, owner: str = "the model") -> Iterator[Any]:
         """Return the blocks of data to predict on, in row order. `owner` names the model in errors."""
         if isinstance(X, Encoded):

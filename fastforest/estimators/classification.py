@@ -107,7 +107,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
 
     def _mean_values(self, X: Any) -> np.ndarray:
         blocks, n_rows = [], 0
-        for ranks in self._rank(X, for_means=True):
+        for ranks in self._rank(X, reuses=True, for_means=True):
             n_rows += len(ranks)
             check_probability_size(n_rows, self.forest_.n_values, "use predict or predict_batches")
             blocks.append(self._mean_of(ranks))
@@ -117,7 +117,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         return [self.classes_] if self.n_outputs_ == 1 else self.classes_
 
     def _shares(self, means: np.ndarray) -> list[np.ndarray]:
-        return shares_by_output(means, tuple(map(len, self._class_lists())))
+        return shares_by_output(means, (self.n_classes_,) if self.n_outputs_ == 1 else tuple(self.n_classes_))
 
     def _labels(self, means: np.ndarray) -> np.ndarray:
         pairs = zip(self._class_lists(), self._shares(means), strict=True)
@@ -137,7 +137,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         -------
         ndarray of shape (n_rows,) or (n_rows, n_outputs)
         """
-        blocks = self._rank(X, for_means=True)
+        blocks = self._rank(X, reuses=True, for_means=True)
         step = max(1, _SHARES_PER_BLOCK // self.forest_.n_values)
         parts = (ranks[start : start + step] for ranks in blocks for start in range(0, len(ranks), step))
         return join_rows([self._labels(self._mean_of(ranks)) for ranks in parts])
@@ -173,7 +173,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
 def shares_by_output(means: np.ndarray, n_classes: tuple[int, ...]) -> list[np.ndarray]:
     """Divide mean leaf values into each output's class probabilities."""
     if n_classes == (2,):
-        return [np.concatenate((1 - means, means), axis=1)]
+        return [np.concatenate((1.0 - means, means), 1)]
     return [means] if len(n_classes) == 1 else np.split(means, np.cumsum(n_classes[:-1]), axis=1)
 
 

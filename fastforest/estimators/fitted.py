@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from fastforest.data.bins import Bins
-from fastforest.data.ranking import rank_blocks
+from fastforest.data.ranking import rank_blocks, rank_row
 from fastforest.data.schema import Schema
 from fastforest.engine import walk
 from fastforest.engine.forest import Forest
@@ -92,15 +92,17 @@ class FittedTrees(FittedColumns):
         is_one_row = isinstance(rows, _SIZED) and rows.shape[:1] == (1,)
         return 1 if is_one_row else count_workers(self.n_jobs)
 
-    def _rank(self, X: Any, for_means: bool = False) -> Iterator[np.ndarray]:
+    def _rank(self, X: Any, reuses: bool = False, for_means: bool = False) -> Iterator[np.ndarray]:
         """Return the ranks of any input, in blocks of rows.
 
-        With `for_means`, a block is only fit for `_mean_of`, and only until the next is taken.
+        With `reuses`, a block lasts until the next is taken. With `for_means`, only `_mean_of` can read it.
         """
         self._check_fitted()
+        if self.schema_.is_block_of_one(X):  # the general way would take a good part of the time
+            return iter((rank_row(self.bins_, X),))
         blocks = self.schema_.encode(X, type(self).__name__)
         keeps_raw = for_means and walk.asks_few_values(self.forest_)
-        return rank_blocks(blocks, self.bins_, self._workers_for(X), for_means, keeps_raw)
+        return rank_blocks(blocks, self.bins_, self._workers_for(X), reuses, keeps_raw)
 
     def _mean_of(self, ranks: np.ndarray) -> np.ndarray:
         """Return the mean of the trees' leaf values: shape (n_rows, forest_.n_values)."""
@@ -108,7 +110,7 @@ class FittedTrees(FittedColumns):
         return walk.mean_predictions(self.forest_, ranks, self._workers_for(ranks), edges)
 
     def _mean_values(self, X: Any) -> np.ndarray:
-        return join_rows([self._mean_of(ranks) for ranks in self._rank(X, for_means=True)])
+        return join_rows([self._mean_of(ranks) for ranks in self._rank(X, reuses=True, for_means=True)])
 
     def summary(self) -> str:
         """Describe the model in a few lines: its data, trees, score and most important columns."""

@@ -210,7 +210,7 @@ def test_a_known_seed_grows_a_known_forest():
     y = (X[:, 0] * X[:, 1] + X[:, 2] * 3000) % 30_000_001
     forest = Fit(X, y, n_trees=3, bootstrap=True, max_features=3, min_samples_leaf=2).forest
     assert (len(forest.child), int(forest.threshold.sum()), int(forest.feature_code.sum())) == (
-        6677,
-        224339742,
-        14318,
+        6639,
+        223086129,
+        14319,
     )

@@ -66,12 +66,12 @@ def deal_listed(deck: Deck, n_drawn: int, n_listed: int) -> tuple[Candidates, in
 
 
 @step
-def deal(deck: Deck, n_drawn: int, n_wanted: int, seed: int, start: int, stop: int) -> tuple[Candidates, int]:
+def deal(deck: Deck, n_drawn: int, seed: int, start: int, stop: int) -> tuple[Candidates, int]:
     """Return the next random candidates for the rows [start, stop), and the new number drawn.
 
-    Past `n_wanted` they come one at a time, since the first that can split is taken.
+    Past ``max_features`` they come one at a time, since the first that can split is taken.
     """
-    limit, room = (n_wanted, LANES) if n_drawn < n_wanted else (deck.size, 1)
+    limit, room = (deck.max_features, LANES) if n_drawn < deck.max_features else (deck.size, 1)
     features, count = spread(np.int32(0)), int64(0)
     while n_drawn < limit and count < room:
         other = deck.swaps[n_drawn] = n_drawn + below(seed, _FIRST_DRAW + n_drawn, deck.size - n_drawn)

@@ -127,14 +127,12 @@ def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: Node) -> 
     )
     matrix, n_drawn, n_filled = enter_node(splitter.matrix, rows), int64(0), int64(0)
     best = Split(NO_GAIN, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn)
-    # All features that part two rows tie, so the first of them is as good a draw as any.
-    takes_all = deck.takes_all and (rows.size > 2 or deck.size <= LANES)
-    n_wanted = list_varying(deck, start, stop) if takes_all else deck.max_features if rows.size > 2 else 1
-    while n_drawn < n_wanted or (not takes_all and n_drawn < deck.size and best.score < 0):
-        if takes_all:
+    n_wanted = list_varying(deck, start, stop) if deck.takes_all else deck.max_features
+    while n_drawn < n_wanted or (not deck.takes_all and n_drawn < deck.size and best.score < 0):
+        if deck.takes_all:
             candidates, n_drawn = deal_listed(deck, n_drawn, n_wanted)
         else:
-            candidates, n_drawn = deal(deck, n_drawn, n_wanted, node.seed, start, stop)
+            candidates, n_drawn = deal(deck, n_drawn, node.seed, start, stop)
         if not candidates.size:
             continue
         # Small tiles all stay, so that the search of one need not wait to hear if the last has won.
@@ -146,7 +144,7 @@ def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: Node) -> 
             best = _better(best, cuts, candidates, span, tile_at, salt)
             if n_filled > SMALL_TILES and best.lane_at >= tile_at:
                 copy_lane(tile + (best.lane_at - tile_at), in_tile.size, splitter.best_ranks)
-    put_back(deck, 0 if takes_all else n_drawn)
+    put_back(deck, 0 if deck.takes_all else n_drawn)
     if best.score >= 0:
         if (best.lane_at & -LANES) + rows.size * LANES <= SMALL_TILES:
             copy_lane(splitter.small_tiles + best.lane_at, rows.size, splitter.best_ranks)
