@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import float32, int64
 
+from fastforest.engine.criteria.labels import Labels, number_classes
 from fastforest.engine.criteria.moments import (
     NO_GAIN,
     ZERO,
@@ -73,16 +74,6 @@ class Entries(NamedTuple):
     left: Pointer
 
 
-class Labels(NamedTuple):
-    """Each row's classes, numbered across outputs, and space to renumber those of a node."""
-
-    label: Pointer
-    n_outputs: int
-    number_of: Pointer
-    """All -1 between uses."""
-    present: Pointer
-
-
 class Classes(NamedTuple):
     """A channel for each class."""
 
@@ -99,30 +90,6 @@ class Outputs(NamedTuple):
     entries: Entries
     n_outputs: int
     targets: Pointer
-
-
-@step
-def _number_of(labels: Labels, label: int, n_present: int) -> tuple[int, int]:
-    number = int64(labels.number_of[label])
-    if number < 0:
-        labels.number_of[label], labels.present[n_present] = n_present, label
-        return n_present, n_present + 1
-    return number, n_present
-
-
-@step
-def number_classes(labels: Labels, rows: Rows, numbers: Pointer) -> int:
-    """List a node's classes in ``labels.present``; write each entry's place in that list to `numbers`."""
-    n_present = int64(0)
-    for i in range(rows.size):
-        numbers[i], n_present = _number_of(labels, int64(rows.target[i]), n_present)
-    for output in range(1, labels.n_outputs):
-        for i in range(rows.size):
-            label = int64(labels.label[rows.row[i] * labels.n_outputs + output])
-            numbers[output * rows.size + i], n_present = _number_of(labels, label, n_present)
-    for number in range(n_present):
-        labels.number_of[labels.present[number]] = -1
-    return n_present
 
 
 @step

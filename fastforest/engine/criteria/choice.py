@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastforest.engine.criteria.absolute import AbsoluteError, Sorter
-from fastforest.engine.criteria.channels import Classes, Entries, Labels, Logs, Outputs, Squares
+from fastforest.engine.criteria.channels import Classes, Entries, Logs, Outputs, Squares
+from fastforest.engine.criteria.labels import MASKED_CLASSES, Labels
 from fastforest.engine.criteria.leaves import Mean, Means, Shares
 from fastforest.engine.criteria.moments import SquaredError
 from fastforest.engine.criteria.spread import MeanAndSpread
@@ -85,7 +86,10 @@ def new_criterion(name: str, target: Target, n_workers: int, n_rows: int) -> tup
             n_channels,
         )
     numbered = as_input(target.values + np.cumsum((0, *target.n_classes[:-1])), np.int32).ravel()
-    labels = Labels(numbered, n_outputs, space(n_channels, np.int32), space(n_channels, np.int32))
+    fit_in_mask = n_outputs == 1 and n_channels <= MASKED_CLASSES
+    labels = Labels(
+        numbered, n_outputs, fit_in_mask, space(n_channels, np.int32), space(n_channels, np.int32)
+    )
     labels.number_of[:] = -1
     leaf = Shares(labels, entries.channel) if target.has_shares else Mean(False)
     return Classes(formula, entries, n_outputs, labels), leaf, min(n_channels, n_entries)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64
 
 from fastforest.engine.criteria.absolute import Sorter, sort_targets
-from fastforest.engine.criteria.channels import Labels, number_classes
+from fastforest.engine.criteria.labels import Labels, number_classes
 from fastforest.engine.criteria.moments import Rows
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.pointers import Pointer

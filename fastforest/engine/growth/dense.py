@@ -22,6 +22,7 @@ from fastforest.engine.transposing import transposed
 
 PREFETCH_ROWS = 48
 _WINDOW = 2 * LANES  # ranks in one load
+_LINE = 32  # ranks in a cache line
 _AS_THEY_LIE, _GATHER = 0, -1  # the ways to read a row, besides shuffling a number of loads
 _CACHED_ROWS = 256  # a node this small was read a moment ago, as part of its parent
 _COPY_BYTES = 2**21, 2**18  # what a core can count on in the last cache, and in its own
@@ -29,19 +30,27 @@ _COLUMN_BYTES = 2**22, 2**28  # a smaller matrix stays in the cache, and a large
 _ROWS_PER_COLUMN_READ = 24  # a node with a smaller share of the rows would use little of a column
 
 
+class Copies(NamedTuple):
+    """Each worker's copies of the rows of a subtree, and of a smaller subtree after them."""
+
+    ranks: Pointer
+    stride: int
+    large: int
+    small: int
+    """The most rows in either copy; zero for none."""
+
+
 class Dense(NamedTuple):
     """A rank matrix, with padding for loads that pass the end of its last row."""
 
     ranks: Pointer
+    stride: int
     n_rows: int
     n_features: int
     columns: Pointer
     column_rows: int
     """A node with more rows reads `columns`, which is the matrix transposed."""
-    copies: Pointer
-    """Each worker's copies of the rows of a subtree, and of a smaller subtree after them."""
-    copy_sizes: tuple[int, int]
-    """The most rows in either copy; zero for none."""
+    copies: Copies
 
 
 class _Source(NamedTuple):
@@ -77,49 +86,53 @@ def new_dense(ranks: np.ndarray, max_rows: int, copies_rows: bool, spare_bytes: 
     repays = n_features > LANES and max_rows * _ROWS_PER_COLUMN_READ > 4 * n_rows
     if repays and _COLUMN_BYTES[0] < ranks.nbytes <= min(_COLUMN_BYTES[1], spare_bytes):
         columns, column_rows = transposed([ranks], n_workers).ravel(), n_rows // _ROWS_PER_COLUMN_READ
+    # No copied row straddles more cache lines than it must.
+    stride = 1 << (n_features - 1).bit_length() if n_features < _LINE else -(-n_features // _LINE) * _LINE
     large, small = (
-        min(column_rows, size // (2 * n_features)) * (copies_rows and ranks.nbytes > 4 * size)
+        min(column_rows, size // (2 * stride)) * (copies_rows and ranks.nbytes > 4 * size)
         for size in _COPY_BYTES
     )
-    copies = scratch(n_workers, (large + small + 2 * _WINDOW) * n_features * copies_rows, RANK)
-    return Dense(padded, n_rows, n_features, columns, column_rows, copies, (large, small))
+    copies = Copies(
+        scratch(n_workers, (large + small + 2 * _WINDOW) * stride * copies_rows, RANK, np.empty),
+        stride,
+        large,
+        small,
+    )
+    return Dense(padded, n_features, n_rows, n_features, columns, column_rows, copies)
 
 
 @step
-def _ranks_of(matrix: Dense, row: int) -> Pointer:
-    """Return the array that holds a row. Copied rows are numbered on from the matrix's own."""
-    return matrix.ranks if row < matrix.n_rows else matrix.copies + -matrix.n_rows * matrix.n_features
+def _holder_of(matrix: Dense, row: int) -> Dense:
+    """Return the matrix or the copies, whichever holds a row. Copied rows are numbered on from the others."""
+    ranks, stride, n_rows, n_features, columns, column_rows, copies = matrix
+    if row >= n_rows:
+        ranks, stride = copies.ranks + -n_rows * copies.stride, copies.stride
+    return Dense(ranks, stride, n_rows, n_features, columns, column_rows, copies)
 
 
 @step
-def _copy_rows(matrix: Dense, rows: Rows, first_number: int) -> None:
-    source, width = _ranks_of(matrix, int64(rows.row[0])), matrix.n_features
+def _copy_rows(source: Dense, rows: Rows, first_number: int) -> None:
+    target = source.copies.ranks + (first_number - source.n_rows) * source.copies.stride
     for i in range(rows.size):
-        ahead = rows.row[i + PREFETCH_ROWS] * width
-        prefetch(source, ahead)
-        prefetch(source, ahead + width - 1)
-        old, new = source + rows.row[i] * width, matrix.copies + (first_number - matrix.n_rows + i) * width
-        for feature in range(0, width, _WINDOW):
+        ahead = rows.row[i + PREFETCH_ROWS] * source.stride
+        prefetch(source.ranks, ahead)
+        prefetch(source.ranks, ahead + source.n_features - 1)
+        old, new = source.ranks + rows.row[i] * source.stride, target + i * source.copies.stride
+        for feature in range(0, source.n_features, _WINDOW):
             store(new, feature, load_pairs(old, feature))
         rows.row[i] = first_number + i
 
 
 @enter_node.register(Dense)
 def _copy_subtree(matrix: Dense, rows: Rows) -> Dense:
-    _, n_rows, n_features, columns, column_rows, copies, (large, small) = matrix
+    _, _, large, small = matrix.copies
     if rows.size > _CACHED_ROWS:
-        first = n_rows + large + _WINDOW if rows.size <= small else n_rows  # copying writes past a last row
+        first = matrix.n_rows + (
+            large + _WINDOW if rows.size <= small else 0
+        )  # copying writes past a last row
         if rows.size <= max(large, small) and rows.row[0] < first:
-            _copy_rows(matrix, rows, first)
-    return Dense(
-        _ranks_of(matrix, int64(rows.row[0])),
-        n_rows,
-        n_features,
-        columns,
-        column_rows,
-        copies,
-        (large, small),
-    )
+            _copy_rows(_holder_of(matrix, int64(rows.row[0])), rows, first)
+    return _holder_of(matrix, int64(rows.row[0]))
 
 
 @step
@@ -150,7 +163,7 @@ def _fill_dense(matrix: Dense, rows: Rows, candidates: Candidates, tile: Pointer
         return rows, _fill(
             _Source(matrix.columns, int64(1), features * matrix.n_rows, width), rows, tile, _GATHER
         )
-    source = _Source(matrix.ranks + first, matrix.n_features, features - first, width)
+    source = _Source(matrix.ranks + first, matrix.stride, features - first, width)
     if are_consecutive:
         return rows, _fill(source, rows, tile, _AS_THEY_LIE)
     if width <= _WINDOW:

@@ -217,6 +217,7 @@ def _reduction(combine: Any) -> Any:
 
 
 largest = _reduction(_extreme(">"))
+union = _reduction(_arithmetic("or_"))
 total = _reduction(_arithmetic("add", "fadd"))
 
 
