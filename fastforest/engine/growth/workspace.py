@@ -91,7 +91,7 @@ def new_workspace(
     n_workers: int,
 ) -> Workspace:
     """Return scratch space for workers that grow trees of up to `max_rows` distinct rows."""
-    space = partial(scratch, n_workers)
+    space, unset = partial(scratch, n_workers), partial(scratch, n_workers, allocate=np.empty)
     # Such rows need nothing but what they carry, so they can be merged or renumbered.
     are_self_contained = target.n_outputs == 1 and settings.criterion not in ("absolute_error", "poisson")
     matrix: Any
@@ -105,7 +105,7 @@ def new_workspace(
         matrix = new_dense(ranks, max_rows, copies_rows, settings.spare_bytes, n_workers)
     criterion, leaf_kind, n_channels = new_criterion(settings.criterion, target, n_workers, max_rows)
     room = max_rows + PREFETCH_ROWS + LANES  # vector loads and prefetches look past a node's end
-    tile = space(room * LANES, RANK)
+    tile = unset(room * LANES, RANK)
     aside = Aside(
         space(room // LANES, np.uint8), *(tile.view(kind) for kind in (ROW, WEIGHT, target.first.dtype))
     )
@@ -124,11 +124,11 @@ def new_workspace(
         queue=queue,
         pruning=pruning,
         deck=_new_deck(settings, ranks.shape[1], space),
-        bag=new_rows(space, room, target.first.dtype),
+        bag=new_rows(unset, room, target.first.dtype),
         aside=aside,
         large_tile=tile,
         nodes=space((FIRST_STACKED + rules.max_depth + 2) * NODE_SIZE, np.int64),
         small_tiles=space(SMALL_TILES + (LANES + 1) * LANES, RANK),
-        best_ranks=space(room, RANK),
+        best_ranks=unset(room, RANK),
         has_whole_weights=bool(has_whole_weights),
     )
