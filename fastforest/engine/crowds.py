@@ -19,7 +19,7 @@ from fastforest.engine.runtime.pointers import Pointer, scratch
 from fastforest.engine.runtime.shuffles import store_some
 from fastforest.engine.runtime.transfers import load
 
-FEW_ROWS = LANES
+FEW_ROWS = 2 * LANES
 """A crowd this small does not repay a pass."""
 
 

@@ -17,7 +17,7 @@ from fastforest.engine.runtime.pointers import Pointer, scratch
 from fastforest.engine.runtime.shuffles import store_some
 from fastforest.engine.runtime.transfers import load, store
 
-WALKERS = 512
+WALKERS = 256
 
 
 class Walkers(NamedTuple):

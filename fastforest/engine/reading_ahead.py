@@ -1,39 +1,37 @@
-"""Load a tree into the cache ahead of the crowds, which pass through it from front to back.
+"""Load the trees into the cache ahead of the crowds, which pass through them from front to back.
 
-Memory gives consecutive lines four times as fast as scattered ones, so it pays to load unneeded ones too.
+Memory gives consecutive lines several times as fast as scattered ones, so it pays to load unneeded ones too.
 """
+
+from numba import int64
 
 from fastforest.engine.forest import Routes
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import stream
+from fastforest.engine.runtime.pointers import prefetch_early
 from fastforest.engine.values import Values
 
-NODES_PER_ROW = 100
+NODES_PER_ROW = 64
 """Rows reach too little of a tree with more nodes than this."""
 
-_STRETCH = 4096
-
-
-@step
-def _stream_leaves(values: Values, start: int, stop: int) -> None:
-    if values.is_sparse:
-        stream(values.entry_start, start, stop)
-        stream(values.entry_column, values.entry_start[start], values.entry_start[stop])
-        stream(values.value, values.entry_start[start], values.entry_start[stop])
-    else:
-        stream(values.value, start * values.n_values, stop * values.n_values)
+_LEAD = 1024
+_LINE_NODES = 32  # in a cache line of thresholds; their leaves' values fill two
 
 
 @step
 def read_ahead(routes: Routes, values: Values, tree: int, loaded: int, reached: int) -> int:
     """Load on from node `loaded` until well past the children of node `reached`; return where that is."""
-    root, end = routes.node_start[tree], routes.node_start[tree + 1]
-    while loaded < min(reached + max(routes.child[reached], 0) + _STRETCH // 2, end):
-        start, loaded = loaded, min(loaded + _STRETCH, end)
-        stream(routes.child, start, loaded)
-        stream(routes.feature_code, start, loaded)
-        stream(routes.threshold, start, loaded)
-        # Leaves are numbered in about the order of nodes, and are half as many.
-        first_leaf = values.leaf_start[tree]
-        _stream_leaves(values, first_leaf + (start - root) // 2, first_leaf + (loaded - root) // 2)
+    stop = reached + max(routes.child[reached], 0) + _LEAD
+    while loaded < stop:
+        leaf = (loaded + tree) >> 1  # leaves are in about the order of nodes, and half as many
+        entry = int64(leaf * values.per_leaf)
+        prefetch_early(routes.feature_code, loaded)
+        prefetch_early(routes.threshold, loaded)
+        for half in range(2):
+            prefetch_early(routes.child, loaded + half * _LINE_NODES // 2)
+            prefetch_early(values.value, entry + half * _LINE_NODES // 4)
+            if values.is_sparse:
+                prefetch_early(values.entry_start, leaf + half * _LINE_NODES // 4)
+        if values.is_sparse:
+            prefetch_early(values.entry_column, entry)
+        loaded += _LINE_NODES
     return loaded

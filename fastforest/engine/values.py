@@ -16,12 +16,15 @@ class Values(NamedTuple):
     entry_column: Pointer
     is_sparse: bool
     n_values: int
+    per_leaf: float
+    """How many values a leaf holds on average."""
 
 
 def values_of(forest: Forest) -> Values:
     """Return a forest's predictions, ready for a kernel."""
     arrays = forest.leaf_start, forest.value, forest.entry_start, forest.entry_column
-    return Values._make([*map(as_input, arrays), len(forest.entry_start) > 0, forest.n_values])
+    per_leaf = len(forest.value) / int(forest.leaf_start[-1])
+    return Values._make([*map(as_input, arrays), len(forest.entry_start) > 0, forest.n_values, per_leaf])
 
 
 @step

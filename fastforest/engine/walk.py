@@ -39,6 +39,7 @@ _WALKS_PER_LAUNCH = 2**24  # under a second, so that Python sees Ctrl-C
 _WALKS_PER_WORKER = 2**11  # fewer do not repay waking a thread
 _TASK_ROWS = 4096
 _TASK_CELLS = 5 * 2**18
+_NODES_PER_TASK_ROW = 8
 _COLUMNS_PER_TREE = 32  # copying more into columns costs a tree more than it saves
 
 
@@ -88,7 +89,7 @@ def _list_rows(job: _Job, tree: int, first: int, n_rows: int, rows: Pointer) -> 
 @Kernel
 def _walk(job: _Job, task: int, worker: int) -> None:
     routes, walkers, stacks = job.routes, rows_of(job.walkers, worker), rows_of(job.stacks, worker)
-    first, count = job.first_row + task * job.rows_per_task, int64(0)
+    first, count, loaded = job.first_row + task * job.rows_per_task, int64(0), int64(0)
     n_rows, record = min(job.rows_per_task, job.stop_row - first), Record(routes, job.values, job.out, first)
     block = take_block(job.rows, first, n_rows, worker)
     clear_stacks(stacks)
@@ -96,11 +97,11 @@ def _walk(job: _Job, task: int, worker: int) -> None:
     # Few rows must share the lockstep with other trees', and then cannot be recorded out of turn.
     mixes_trees = n_rows < WALKERS
     for tree in range(job.n_trees):
-        n_waiting, loaded = int64(1), routes.node_start[tree]
+        n_waiting, root = int64(1), routes.node_start[tree]
         push(
             stacks,
             int64(0),
-            Crowd(loaded, int64(0), _list_rows(job, tree, first, n_rows, stacks.rows), stacks.half),
+            Crowd(root, int64(0), _list_rows(job, tree, first, n_rows, stacks.rows), stacks.half),
         )
         while n_waiting:
             crowd, n_waiting = next_crowd(routes, tree, block, stacks, n_waiting)
@@ -153,8 +154,13 @@ def _run(walk: _Walk, n_workers: int) -> None:
         raise ValueError(f"The forest takes {forest.n_features} features, not {n_features}.")
     n_workers = max(1, min(n_workers, n_rows * forest.n_trees // _WALKS_PER_WORKER))
     # A large tree needs many rows for crowds to get far, but the rows should stay in the cache.
-    most_rows = max(1, _TASK_CELLS // (n_features + forest.n_values))
-    task_rows = min(max(_TASK_ROWS, len(forest.child) // forest.n_trees), most_rows)
+    n_nodes, cached_rows = (
+        len(forest.child) // forest.n_trees,
+        max(1, _TASK_CELLS // (n_features + forest.n_values)),
+    )
+    task_rows = max(
+        min(max(_TASK_ROWS, n_nodes), cached_rows), min(n_nodes // _NODES_PER_TASK_ROW, 4 * cached_rows)
+    )
     launch_rows = max(WALKERS, _WALKS_PER_LAUNCH // forest.n_trees) * n_workers
     for first in range(0, n_rows, launch_rows):
         rows = divide_rows(first, min(first + launch_rows, n_rows), task_rows, n_workers)

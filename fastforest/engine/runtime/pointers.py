@@ -160,17 +160,24 @@ def rows_of(_: Any, tables: Any, index: Any) -> Any:
     return result(tables, types.intp), emit
 
 
-@intrinsic
-def prefetch(_: Any, pointer: Any, index: Any) -> Any:
-    """Start loading ``pointer[index]`` into the cache. Any index is safe."""
+def _prefetcher(locality: int) -> Any:
+    @intrinsic
+    def prefetch(_: Any, pointer: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            start = builder.bitcast(
+                builder.gep(builder.extract_value(args[0], 0), [args[1]]), cgutils.voidptr_t
+            )
+            kind = ir.FunctionType(ir.VoidType(), [start.type] + [cgutils.int32_t] * 3)
+            hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            builder.call(hint, [start, *map(cgutils.int32_t, (0, locality, 1))])
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = builder.bitcast(builder.gep(builder.extract_value(args[0], 0), [args[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [start.type] + [cgutils.int32_t] * 3)
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [start, *map(cgutils.int32_t, (0, 3, 1))])
+        return types.void(pointer, types.intp), emit
 
-    return types.void(pointer, types.intp), emit
+    return prefetch
+
+
+prefetch, prefetch_early = _prefetcher(3), _prefetcher(2)
+"""Start loading ``pointer[index]`` into the first cache, or only the second. Any index is safe."""
 
 
 @intrinsic
