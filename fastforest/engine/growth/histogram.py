@@ -26,6 +26,7 @@ from fastforest.engine.criteria.moments import (
     note_slots,
 )
 from fastforest.engine.dtypes import RANK
+from fastforest.engine.growth.adding import Additions, add_all
 from fastforest.engine.growth.constraints import Limits
 from fastforest.engine.growth.slots import Slots, locate
 from fastforest.engine.runtime.compiling import step
@@ -33,8 +34,6 @@ from fastforest.engine.runtime.lanes import (
     LANES,
     Lanes,
     convert,
-    lane_numbers,
-    lowest_bit,
     reinterpret,
     spread,
     where,
@@ -42,7 +41,7 @@ from fastforest.engine.runtime.lanes import (
 )
 from fastforest.engine.runtime.pointers import Pointer
 from fastforest.engine.runtime.shuffles import unzip, zip_lanes
-from fastforest.engine.runtime.transfers import add_bits, load, load_pairs, store
+from fastforest.engine.runtime.transfers import load, load_pairs, store
 
 STRIP = 2 * LANES
 BLOCK_ROWS = 128
@@ -58,7 +57,6 @@ class Block(NamedTuple):
     pairs: Pointer
     pair_words: Pointer
     offsets: Pointer
-    channel_places: Pointer
     amounts: Pointer
 
 
@@ -95,33 +93,10 @@ def new_histogram(space: Any, n_channels: int) -> Histogram:
     """Return space for nodes of up to `n_channels` channels."""
     n_slots = 256 + 3
     size = STRIP * (3 * n_slots + min(n_slots * n_channels, CHANNEL_SLOTS + 35 * n_channels) // 2)
-    cells, pairs, rows = space(size, np.float32), space(BLOCK_ROWS, np.int64), BLOCK_ROWS + LANES
-    singles = space(BLOCK_ROWS, np.int32), space(rows * LANES, np.uint32), space(BLOCK_ROWS, np.int32)
-    block = Block(space(rows * LANES, RANK), pairs, pairs.view(np.int32), *singles)
+    cells, pairs = space(size, np.float32), space(BLOCK_ROWS, np.int64)
+    singles = space(BLOCK_ROWS, np.int32), space(BLOCK_ROWS, np.int32)
+    block = Block(space(BLOCK_ROWS * LANES, RANK), pairs, pairs.view(np.int32), *singles)
     return Histogram(cells, cells.view(np.int32), cells.view(np.int64), space(size, np.float32), block)
-
-
-@step
-def _add_amounts(
-    cells: Pointer, places: Pointer, amounts: Pointer, count: int, lanes: int, is_whole: bool
-) -> None:
-    for i in range(0, count, LANES):  # eight rows share the loop over lanes
-        some = amounts + i
-        held, left = (some[0], some[1], some[2], some[3], some[4], some[5], some[6], some[7]), lanes
-        while left:
-            lane, left = lowest_bit(left), left & (left - 1)
-            for k in range(LANES):
-                add_bits(cells + lane, (places + (i * LANES + lane))[k * LANES], held[k], is_whole)
-
-
-@step
-def _add_either_way(
-    cells: Pointer, places: Pointer, amounts: Pointer, count: int, lanes: int, is_whole: bool
-) -> None:
-    if is_whole:
-        _add_amounts(cells, places, amounts, count, lanes, True)
-    else:
-        _add_amounts(cells, places, amounts, count, lanes, False)
 
 
 @step
@@ -138,8 +113,7 @@ def _as_amounts(bits: Lanes, is_whole: bool) -> Lanes:
 def _write_pairs(search: Search, first: int, count: int, block: Block, is_whole: bool) -> None:
     _, inverse = moment_units(search.summary)
     for i in range(0, count, LANES):
-        weights = where(lane_numbers() < count - i, load(search.rows.weight, first + i), ZERO)
-        moments = load(search.rows.moment, first + i)  # zero up to the end of the last vector
+        weights, moments = load(search.rows.weight, first + i), load(search.rows.moment, first + i)
         if is_whole:
             moments = moments * inverse + where(moments < ZERO, spread(-_HALF), _HALF)
         store(block.pair_words, 2 * i, zip_lanes(_as_bits(weights, is_whole), _as_bits(moments, is_whole)))
@@ -155,28 +129,29 @@ def _write_entries(
         if entry >= 0:
             channel, amounts = entries_at(search.criterion, search.rows, entry, first + i)
             offsets = (channel >> 1) * layout.plane + (channel & 1) * LANES + layout.channels_at
-        inside = lane_numbers() < count - i
-        store(block.offsets, i, where(inside, offsets, 0))
-        store(block.amounts, i, _as_bits(where(inside, amounts, ZERO), is_whole))
-    for i in range(0, count, LANES):
-        for k in range(i, i + LANES):
-            places = convert(load(block.places, k * LANES), np.uint32)
-            store(block.channel_places, k * LANES, places + places + block.offsets[k])
+        store(block.offsets, i, offsets)
+        store(block.amounts, i, _as_bits(amounts, is_whole))
 
 
 @step
 def _add_block(
-    search: Search, slots: Slots, layout: Layout, first: int, count: int, histogram: Histogram, is_whole: bool
+    search: Search, layout: Layout, first: int, count: int, histogram: Histogram, is_whole: bool
 ) -> None:
-    block, criterion, lanes = histogram.block, search.criterion, slots.varying
+    block, criterion, n_lanes = histogram.block, search.criterion, search.n_lanes
     note_slots(criterion, first, count, block.places)
     if not channels_sum_to_weight(criterion, search.summary):
         _write_pairs(search, first, count, block, is_whole)
-        _add_either_way(histogram.cell_pairs + LANES, block.places, block.pairs, count, lanes, is_whole)
+        add_all(
+            Additions(histogram.cell_pairs + LANES, block.places, block.pairs, None, count),
+            n_lanes,
+            is_whole,
+        )
     for entry in range(-int64(search.limits.min_rows > 1), entries_per_row(criterion, search.summary)):
         _write_entries(search, layout, entry, first, count, block, is_whole)
-        _add_either_way(
-            histogram.cell_words + STRIP, block.channel_places, block.amounts, count, lanes, is_whole
+        add_all(
+            Additions(histogram.cell_words + STRIP, block.places, block.amounts, block.offsets, count),
+            n_lanes,
+            is_whole,
         )
 
 
@@ -232,7 +207,7 @@ def add_rows(search: Search, slots: Slots, tile: Pointer, histogram: Histogram) 
     for first in range(0, n_rows, BLOCK_ROWS):
         count = min(BLOCK_ROWS, n_rows - first)
         locate(slots, tile + first * LANES, count, histogram.block.places)
-        _add_block(search, slots, layout, first, count, histogram, is_whole)
+        _add_block(search, layout, first, count, histogram, is_whole)
         if sums_in_parts and (first + count) % _ROWS_PER_SUM == 0:
             move_strips(histogram.cells, histogram.tails, layout.size, STRIP)
     if sums_in_parts:

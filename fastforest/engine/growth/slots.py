@@ -22,7 +22,6 @@ from fastforest.engine.runtime.lanes import (
     maximum,
     minimum,
     multiply_high,
-    spread,
     where,
 )
 from fastforest.engine.runtime.pointers import Pointer
@@ -43,8 +42,6 @@ class Slots(NamedTuple):
     scale: Lanes
     size: int
     has_missing: bool
-    varying: int
-    """A bit for each lane that is worth a search."""
 
 
 @step
@@ -53,16 +50,12 @@ def divide_span(span: Span, n_lanes: int, most: int) -> Slots:
     in_use, n_ranks = lane_numbers() < n_lanes, maximum(span.high - span.low, 0) + 1
     scale = minimum(convert(((most << 16) - 1) / convert(n_ranks, np.float32), np.int32), _EXACT)
     last = largest(where(in_use, n_ranks * scale >> 16, 0))
-    has_missing, varying = (
-        mask_bits(in_use & (span.top == MISSING)),
-        mask_bits(in_use & (span.low != span.top)),
-    )
-    return Slots(span.low, span.high, scale, last + 1, has_missing != 0, varying)
+    return Slots(span.low, span.high, scale, last + 1, mask_bits(in_use & (span.top == MISSING)) != 0)
 
 
 @step
 def locate(slots: Slots, tile: Pointer, count: int, places: Pointer) -> None:
-    """Write the places of a tile's rows, and then zeros for a vector of rows."""
+    """Write the places of a tile's rows, two at a time."""
     below, scale = twice(convert(slots.low - 1, RANK)), twice(convert(slots.scale, RANK))
     for at in range(0, count * LANES, 2 * LANES):
         ranks = load_pairs(tile, at)
@@ -70,8 +63,6 @@ def locate(slots: Slots, tile: Pointer, count: int, places: Pointer) -> None:
         if slots.has_missing:
             slot = where(ranks == MISSING, slots.size, slot)
         store(places, at, slot << PLACE_BITS)
-    for at in range(0, LANES * LANES, 2 * LANES):
-        store(places, count * LANES + at, twice(spread(RANK(0))))
 
 
 @step

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from numba import njit, types
 from numba.core import codegen, compiler, config
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 from fastforest.engine.runtime.cache import HAS_SOURCES, KernelCache
 
@@ -89,6 +89,17 @@ def step(function: Callable[..., Any]) -> Any:
     """Make a function callable from compiled code, where it is inlined."""
     overload(function, jit_options=_STEP_OPTIONS, strict=False)(lambda *args: function)
     return function
+
+
+@intrinsic
+def keep_apart(_: Any) -> Any:
+    """Stop the step that calls this from being inlined, so that its loops have the registers to themselves."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.discard("alwaysinline")
+        builder.function.attributes.add("noinline")
+
+    return types.void(), emit
 
 
 class Variants:
