@@ -5,6 +5,7 @@ from harness import Fit, assert_same_forest, make_target
 from scipy import sparse
 
 from fastforest.engine import walk
+from fastforest.engine.criteria import Target, choice
 from fastforest.engine.growth import SparseRanks, dense
 from fastforest.engine.subtrees import node_depths, sum_leaves
 
@@ -214,3 +215,14 @@ def test_a_known_seed_grows_a_known_forest():
         223086129,
         14319,
     )
+
+
+@pytest.mark.parametrize("scale", [2.0**-25, 1, 2.0**30])
+def test_float32_targets_give_the_trees_of_float64_ones(monkeypatch, scale):
+    X, y, options = mixed_data(5)
+    y = (y**3 / 100).astype(np.float32).astype(float) * scale
+    y[abs(y) < 2.0**-39] = 0
+    assert Target(y[:, None]).first.dtype == np.float32
+    narrow = Fit(X, y, n_trees=2, **options).forest
+    monkeypatch.setattr(choice, "_FLOAT32_RANGE", 1e-9)
+    assert_same_forest(narrow, Fit(X, y, n_trees=2, **options).forest)

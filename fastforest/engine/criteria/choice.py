@@ -16,6 +16,8 @@ from fastforest.engine.criteria.spread import MeanAndSpread
 from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import as_input, scratch
 
+_FLOAT32_RANGE = 2.0**40  # within this of one, scaled differences of targets neither overflow nor underflow
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -49,12 +51,15 @@ class Target:
 
     @cached_property
     def first(self) -> np.ndarray:
-        """The first output, which rows carry down the tree: as float32 if that is exact, to move less."""
+        """The first output, which rows carry down the tree: as float32 if that changes no result."""
+        column = self.values[:, 0]
+        if self.n_classes:
+            return as_input(column, np.float32)
         with np.errstate(over="ignore"):
-            narrow = as_input(self.values[:, 0], np.float32)
-        return (
-            narrow if np.array_equal(narrow, self.values[:, 0]) else as_input(self.values[:, 0], np.float64)
-        )
+            narrow = as_input(column, np.float32)
+        sizes = np.abs(narrow)
+        is_moderate = sizes.max() < _FLOAT32_RANGE and not ((sizes < 1 / _FLOAT32_RANGE) & (sizes > 0)).any()
+        return narrow if is_moderate and np.array_equal(narrow, column) else as_input(column, np.float64)
 
 
 def new_criterion(name: str, target: Target, n_workers: int, n_rows: int) -> tuple[Any, Any, int]:

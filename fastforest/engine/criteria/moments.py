@@ -11,7 +11,7 @@ values and scaled by a power of two; small integers then stay exact, so that wei
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import float64, int64
 
 from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.runtime.compiling import step, variant
@@ -46,7 +46,7 @@ class SquaredError(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """The in-bag rows of one node. Targets may be stored as float32, but are always worked on as float64."""
+    """The in-bag rows of one node. Targets are float64, or float32 where that changes no result."""
 
     row: Pointer
     weight: Pointer
@@ -102,16 +102,16 @@ def rescale(scale: float, reach: float) -> float:
 def sum_moments(rows: Rows, scale: float) -> tuple[float, float, float, bool]:
     """Fill ``rows.moment``; return the total weight, the extent, the scale, and if targets differ."""
     while True:
-        weight, extent, reach = spread(ZERO), spread(ZERO), spread(0.0)
+        weight, extent, reach = spread(ZERO), spread(ZERO), spread(rows.target[0] - rows.target[0])
         for first in range(0, rows.size, LANES):
             inside = lane_numbers() < rows.size - first
-            offsets = where(inside, convert(load(rows.target, first), np.float64) - rows.target[0], 0.0)
+            offsets = where(inside, load(rows.target, first) - rows.target[0], 0.0)
             weights = where(inside, load(rows.weight, first), ZERO)
             moments = weights * convert(offsets * scale, np.float32)
             store(rows.moment, first, moments)
             weight, extent = weight + weights, extent + magnitude(moments)
             reach = maximum(reach, magnitude(offsets))
-        farthest = largest(reach)
+        farthest = float64(largest(reach))
         used, scale = scale, rescale(scale, farthest)
         if scale == used:
             return total(weight), total(extent), scale, farthest > 0

@@ -11,13 +11,13 @@ from fastforest.engine.runtime.transfers import add_bits
 
 
 class Additions(NamedTuple):
-    """Rows to add to `cells`: as int64 pairs, or as int32 amounts that each go to the channel at an offset."""
+    """Rows to add to `cells`: int64 pairs, or int32 amounts that each go to the channel at an offset."""
 
     cells: Pointer
     places: Pointer
     amounts: Pointer
     offsets: Pointer | None
-    count: int
+    size: int
 
 
 @variant
@@ -33,8 +33,8 @@ def _cells_of_pairs(offsets: None, cells: Pointer, row: int) -> tuple[Pointer, i
 
 @step
 def _add_in_lanes(additions: Additions, n_lanes: int, is_whole: bool) -> None:
-    cells, places, amounts, offsets, count = additions
-    for i in range(count):
+    cells, places, amounts, offsets, size = additions
+    for i in range(size):
         (own, spacing), amount = _cells_of(offsets, cells, i), amounts[i]
         for lane in range(n_lanes):
             add_bits(own + lane, spacing * int64((places + i * LANES)[lane]), amount, is_whole)

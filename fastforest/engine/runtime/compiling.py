@@ -93,7 +93,7 @@ def step(function: Callable[..., Any]) -> Any:
 
 @intrinsic
 def keep_apart(_: Any) -> Any:
-    """Stop the step that calls this from being inlined, so that its loops have the registers to themselves."""
+    """Stop the calling step from being inlined, so that its loops have the registers to themselves."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.function.attributes.discard("alwaysinline")
