@@ -8,9 +8,11 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice, pairwise
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -98,9 +100,18 @@ class CsvPart(Source):
                 text = pa.TransformInputStream(text, _holding_back(self.skip_footer, self.layout.delimiter))
             yield text
 
-    def _last_bytes(self) -> bytes:
+    def _blocks(self) -> Iterator[bytes]:
         with self._text() as text:
-            return b"".join(deque(iter(lambda: text.read(2**20), b""), maxlen=2))
+            yield from iter(lambda: text.read(2**20), b"")
+
+    def _last_bytes(self) -> bytes:
+        return b"".join(deque(self._blocks(), maxlen=2))
+
+    @cached_property
+    def has_hexadecimal(self) -> bool:
+        """Whether the file has text such as 0x1F, which Arrow would take for an integer."""
+        pairs = pairwise(chain([b""], self._blocks()))
+        return any(_has_hexadecimal(earlier[-1:] + block) for earlier, block in pairs)
 
     def _check_end(self, last: pa.RecordBatch) -> None:
         """Refuse a last row that is a total, or into which Arrow has put all that follows an open quote."""
@@ -116,6 +127,13 @@ class CsvPart(Source):
                 f"The last row of {self.file.path} begins with {label!r}, so it may be a total and not data. "
                 "Set Table(..., skip_footer=1) to leave it out, or skip_footer=0 to keep it."
             )
+
+
+def _has_hexadecimal(text: bytes) -> bool:
+    if b"x" not in text and b"X" not in text:
+        return False
+    codes = np.frombuffer(text, np.uint8)  # a search for "0x" would stop at every zero
+    return bool(np.any((codes[1:] | 32 == ord("x")) & (codes[:-1] == ord("0"))))
 
 
 def _holding_back(n_lines: int, delimiter: str) -> Callable[[pa.Buffer], bytes]:
@@ -177,9 +195,12 @@ class CsvSource(FileSource):
         self.may_hold = sum(file.size for file in files) <= BLOCK_BYTES
         decimal = table.decimal or ("." if "." in self.decimal_marks else ",")
         # Arrow looks for markers before it trims a cell, so it would read a padded -999 as a number.
-        examples = parts[0].layout.examples if table.missing is None and not table.thousands else []
+        # The first rows of a short file include its footer, whose means would make integers look like floats.
+        can_guess = table.missing is None and not table.thousands and not table.skip_footer
+        examples = parts[0].layout.examples if can_guess else []
         self.likely = dict(zip(parts[0].names, likely_types(examples, decimal), strict=False))
         self.numbers: dict[str, pa.DataType] = {}
+        self.csv_parts = parts
         for part in parts:
             part.numbers, part.decimal = self.numbers, decimal
 
@@ -212,6 +233,9 @@ class CsvSource(FileSource):
     def _settle_types(self, unknown: list[str], wanted: list[str]) -> Source:
         """Put each unknown column in `numbers` or `readings`; return the wanted cells, held if small."""
         guesses = {name: kind for name in unknown if (kind := self.likely.get(name)) is not None}
+        floats = {name: kind for name, kind in guesses.items() if kind == pa.float64()}
+        if len(floats) < len(guesses) and any(part.has_hexadecimal for part in self.csv_parts):
+            guesses = floats
         while guesses:
             self.numbers |= guesses
             try:
@@ -220,7 +244,6 @@ class CsvSource(FileSource):
                 for name in guesses:
                     del self.numbers[name]
             # The commonest surprise is a fraction among integers, so floats get a second chance.
-            floats = {name: kind for name, kind in guesses.items() if kind == pa.float64()}
             guesses = floats if len(floats) < len(guesses) else {}
         return self._choose_readings(unknown, wanted) if unknown else self.cells
 

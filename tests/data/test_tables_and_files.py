@@ -266,6 +266,19 @@ def test_csv_word_far_below_plain_numbers_is_named(tmp_path, monkeypatch, holds)
         fitted(tmp_path)
 
 
+@pytest.mark.parametrize("cell", ["0x1F", "0X1f"])
+@pytest.mark.parametrize("n_above", [3, 300, 2**19 - 2])  # the last puts "0" and "x" in different blocks
+def test_csv_hexadecimal_is_no_number_wherever_it_stands(tmp_path, cell, n_above):
+    path = written(tmp_path, "id\n" + "".join(f"{row % 10}\n" for row in range(n_above)) + f"{cell}\n")
+    with pytest.raises(ValueError, match=f"'id' holds numbers, but '{cell}'"):
+        fitted(path)
+
+
+def test_csv_footer_of_means_leaves_integers_exact(tmp_path):
+    path = written(tmp_path, f"id,b\n{2**53},1\n{2**53 + 1},2\n0.5,1.5\n")
+    assert len(set(fitted(Table(path, skip_footer=1))[:, 0])) == 2
+
+
 @pytest.mark.parametrize("n_rows", [1, 16, 17, 8193])
 @pytest.mark.parametrize("n_copies", [1, 8])
 def test_every_shape_of_table_encodes_alike(n_rows, n_copies):
