@@ -3,11 +3,13 @@ import pytest
 from scipy import sparse
 
 from fastforest.data import bins as bins_module
-from fastforest.data.bins import learn_bins
+from fastforest.data.bins import Bins, learn_bins
 from fastforest.data.ranking import rank_blocks
 from fastforest.data.sparse import learn_sparse_bins
 from fastforest.engine.binning import MAX_BINS
 from fastforest.engine.dtypes import MISSING
+from fastforest.engine.forest import starts_of
+from fastforest.engine.ranking import GROUP
 
 
 def learn(*blocks):
@@ -43,6 +45,24 @@ def test_ranks_are_exact_and_equal_a_plain_search(dtype, order):
         edges, x = bins.edges[bins.edge_start[feature] : bins.edge_start[feature + 1]], new[:, feature]
         expected = np.where(np.isnan(x), MISSING, np.searchsorted(edges, x))
         np.testing.assert_array_equal(rank(new, bins)[:, feature], expected)
+
+
+def test_each_way_to_search_edges_equals_a_plain_search():
+    even = [np.append(np.arange(size), np.inf) for size in (0, 7, 8, 500)]
+    # Edges far off crowd the others into one cell of the guide.
+    far = [1e8, 2e8, 3e8, 4e8, np.inf]
+    edges = even + [np.append(np.arange(size), far) for size in (4, 7, 8, 15, 16, 3000, 65_000)]
+    bins = Bins(starts_of(np.array(list(map(len, edges)))), np.concatenate(edges))
+    assert {1, 3, 4, 5, 12} <= set(bins.guided.n_halvings)
+    x = np.append(np.arange(-2, 65_002, 0.5), [*far, 2.5e8, 1e9, -np.inf])
+    for own, ranks in zip(edges, rank(np.tile(x[:, None], len(edges)), bins).T, strict=True):
+        np.testing.assert_array_equal(ranks, np.searchsorted(own, x))
+
+
+def test_rows_wider_than_a_group_of_features_are_ranked():
+    X = np.random.default_rng(3).random((21, GROUP + 3))
+    for matrix in X, np.asfortranarray(X):
+        np.testing.assert_array_equal(rank(matrix, learn(X)), X.argsort(axis=0).argsort(axis=0))
 
 
 @pytest.mark.parametrize("run_rows", [2**20, 70_000])
