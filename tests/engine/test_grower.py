@@ -157,6 +157,60 @@ def test_sums_of_whole_and_of_fractional_weights_agree(task):
     np.testing.assert_array_equal(whole.threshold, halved.threshold)
 
 
+@pytest.mark.parametrize("place", [0, 500_000, -1])
+def test_an_outlier_rounds_no_other_target_away_wherever_it_stands(place):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 200, (1_000_000, 1)).astype(np.float32)
+    y = (X[:, 0] > 100) + rng.standard_normal(len(X)) / 2
+    X[place], y[place] = 150, 20_000
+    fit, left = Fit(X, y, max_depth=1), X[:, 0] <= 100
+    assert set(fit.forest.leaf_rows) == {left.sum(), (~left).sum()}
+    gain = left.sum() * (~left).mean() * (y[left].mean() - y[~left].mean()) ** 2
+    assert fit.gains.sum() == pytest.approx(gain, rel=1e-4)
+
+
+def test_a_trend_holds_in_nodes_that_begin_with_an_outlier():
+    x = np.arange(80_000) % 4.0
+    y = x + 10.1
+    y[:4] = -1000
+    options = {"max_leaf_nodes": 4, "ccp_alpha": 1e-9, "monotonic_cst": np.array([1])}
+    predicted = Fit(x[:, None], y, **options).predict(x[:4, None])[:, 0]
+    np.testing.assert_allclose(predicted, np.bincount(x.astype(int), y) / 20_000)
+
+
+def test_a_node_too_heavy_for_fixed_point_is_summed_in_parts():
+    x = np.arange(2**20 + 1000) % 7.0
+    y, weights = (x > 2) + 2.0 * (x > 4), np.full(len(x), 5.0)
+    fit = Fit(x[:, None], y, weights=weights, min_samples_leaf=2)
+    np.testing.assert_array_equal(fit.predict(x[:7, None])[:, 0], y[:7])
+    assert len(fit.forest.value) == 3
+    assert fit.gains.sum() == pytest.approx(weights.sum() * y.var(), rel=1e-5)
+
+
+@pytest.mark.parametrize("n_classes", [32, 33, 60])
+def test_classes_are_numbered_with_and_without_a_mask(n_classes):
+    _, X, y = coarse_data(8, 120, 3, "gini", n_classes)
+    assert_every_node_is_optimal(Fit(X, y, "gini", bootstrap=True))
+
+
+@pytest.mark.parametrize("task", [("squared_error", 0), ("gini", 5)], ids=str)
+def test_what_unset_memory_holds_changes_nothing(monkeypatch, task):
+    _, X, y = coarse_data(9, 1003, 11, *task, missing=0.1)
+    options = {"n_trees": 2, "bootstrap": True, "max_features": 4}
+    clean = Fit(X, y, task[0], **options)
+    expected = clean.predict(X)
+
+    def all_ones(shape, dtype=float):
+        array = np.zeros(shape, dtype)
+        array.reshape(-1).view(np.uint8)[:] = 255
+        return array
+
+    monkeypatch.setattr(np, "empty", all_ones)
+    dirty = Fit(X, y, task[0], **options)
+    assert_same_forest(clean.forest, dirty.forest)
+    np.testing.assert_array_equal(dirty.predict(X), expected)
+
+
 def test_a_tree_cut_at_a_depth_is_the_tree_of_that_depth():
     X, y, options = mixed_data(3)
     full, shallow = Fit(X, y, **options).forest, Fit(X, y, max_depth=5, **options).forest

@@ -37,6 +37,7 @@ NO_GAIN: Any = np.float32(-1)
 
 _EXPONENT_BITS = 0x7F800000
 _INVERSE_BITS = 0x7F000000  # minus the bits of a power of two, gives those of its inverse
+_ANY_CENTRE_ROWS = 2**14  # up to this, an outlier that would round the others away outweighs them anyway
 
 
 class SquaredError(NamedTuple):
@@ -99,13 +100,23 @@ def rescale(scale: float, reach: float) -> float:
 
 
 @step
+def centre_of(rows: Rows) -> float:
+    """Return the target from which a node's moments are measured: in a large node, the median of three."""
+    if rows.size <= _ANY_CENTRE_ROWS:
+        return rows.target[0]
+    first, middle, last = rows.target[0], rows.target[rows.size >> 1], rows.target[rows.size - 1]
+    return max(min(first, last), min(max(first, last), middle))
+
+
+@step
 def sum_moments(rows: Rows, scale: float) -> tuple[float, float, float, bool]:
     """Fill ``rows.moment``; return the total weight, the extent, the scale, and if targets differ."""
+    centre = centre_of(rows)
     while True:
-        weight, extent, reach = spread(ZERO), spread(ZERO), spread(rows.target[0] - rows.target[0])
+        weight, extent, reach = spread(ZERO), spread(ZERO), spread(centre - centre)
         for first in range(0, rows.size, LANES):
             inside = lane_numbers() < rows.size - first
-            offsets = where(inside, load(rows.target, first) - rows.target[0], 0.0)
+            offsets = where(inside, load(rows.target, first) - centre, 0.0)
             weights = where(inside, load(rows.weight, first), ZERO)
             moments = weights * convert(offsets * scale, np.float32)
             store(rows.moment, first, moments)

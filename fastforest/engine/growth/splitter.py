@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numba import float32, int64
 
-from fastforest.engine.criteria.moments import NO_GAIN, Rows, Summary
+from fastforest.engine.criteria.moments import NO_GAIN, Rows, Summary, centre_of
 from fastforest.engine.growth.candidates import (
     Deck,
     deal,
@@ -106,7 +106,7 @@ def _search_tile(
 ) -> Cuts:
     span = reorder_levels(splitter.orders, candidates, tile, rows.size, span)
     own, factor = summary_in_tile(splitter.matrix, splitter.criterion, rows, summary)
-    trend = trend_in(splitter.monotonic, node.number, candidates.features, rows.target[0], own.scale)
+    trend = trend_in(splitter.monotonic, node.number, candidates.features, centre_of(rows), own.scale)
     limits = Limits(splitter.min_rows, splitter.min_weight, trend)
     search = Search(splitter.criterion, rows, own, limits, candidates.size, splitter.has_whole_weights)
     cuts = find_cuts(splitter.cutter, search, candidates, tile, span, node.seed, node.depth)
