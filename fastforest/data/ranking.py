@@ -75,25 +75,37 @@ def _rank_sparse_training(
 
 
 def rank_blocks(
-    blocks: Iterable[Any], bins: Bins, n_workers: int, reuses: bool = False, keeps_raw: bool = False
+    blocks: Iterable[Any], bins: Bins, n_workers: int, reuses: bool = False
 ) -> Iterator[np.ndarray]:
     """Yield the ranks of blocks, as dense row-major matrices of bounded size.
 
     With `reuses`, a matrix may be overwritten once the next is taken, which is quicker for sparse input.
-    With `keeps_raw`, dense blocks that are worth the saving are yielded as they are.
     """
     for block in _bounded(blocks):
-        if keeps_raw and isinstance(block, np.ndarray) and block.size >= _LEAST_RAW_CELLS:
-            yield block
-        elif isinstance(block, np.ndarray) and block.shape == (1, bins.n_features):
-            yield rank_row(bins, block)
-        elif isinstance(block, np.ndarray):
-            ranks = np.empty(block.shape, RANK)
-            _rank_into(ranks, 0, block, bins, n_workers)
-            yield ranks
+        if isinstance(block, np.ndarray):
+            yield _rank_dense(block, bins, n_workers)
         else:
             n_rows = max(1, _REUSED_CELLS // block.shape[1]) if reuses else _block_rows(block)
             yield from dense_blocks(rank_sparse(block, bins, n_workers), n_rows, reuses)
+
+
+def walkable_blocks(blocks: Iterable[Any], bins: Bins, n_workers: int, keeps_raw: bool) -> Iterator[Any]:
+    """Yield blocks for `mean_predictions`: sparse ones stay sparse, and with `keeps_raw` dense ones raw."""
+    for block in _bounded(blocks):
+        if not isinstance(block, np.ndarray):
+            yield rank_sparse(block, bins, n_workers)
+        else:
+            yield (
+                block if keeps_raw and block.size >= _LEAST_RAW_CELLS else _rank_dense(block, bins, n_workers)
+            )
+
+
+def _rank_dense(block: np.ndarray, bins: Bins, n_workers: int) -> np.ndarray:
+    if block.shape == (1, bins.n_features):
+        return rank_row(bins, block)
+    ranks = np.empty(block.shape, RANK)
+    _rank_into(ranks, 0, block, bins, n_workers)
+    return ranks
 
 
 def _block_rows(matrix: Any) -> int:

@@ -1,7 +1,8 @@
 """Ask a split of one row or of a crowd. Rows are ranks, or else raw values.
 
 Ranking pays when the trees ask about most values of a row. When they do not, it is quicker to look up
-the edge that a threshold stands for, and compare the value with that.
+the edge that a threshold stands for, and compare the value with that. Sparse ranks are spread out a
+few rows at a time, in space that stays in the cache.
 """
 
 from typing import Any, NamedTuple
@@ -11,10 +12,11 @@ from numba import int64
 
 from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.forest import Routes, goes_right
-from fastforest.engine.ranking import Strided
+from fastforest.engine.growth.sparse import SparseRanks
+from fastforest.engine.ranking import Strided, strided
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.lanes import LANES, convert, mask_bits, where
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.pointers import Pointer, as_input, scratch
 from fastforest.engine.runtime.transfers import gather, gather_rows
 from fastforest.engine.transposing import transpose
 
@@ -37,6 +39,17 @@ class Raw(NamedTuple):
     values: Strided
     edge_start: Pointer
     edges: Pointer
+
+
+class Compressed(NamedTuple):
+    """Ranks in CSR form, and each worker's dense rows: ranks of zero, but for the rows that it `holds`."""
+
+    row_start: Pointer
+    features: Pointer
+    entries: Pointer
+    zero_rank: Pointer
+    holds: Pointer
+    dense: Ranked
 
 
 @variant
@@ -87,6 +100,20 @@ def _ask_ranks(
         lefts[first >> 3] = mask_bits(held + (code & 1) <= threshold)
 
 
+@take_block.register(Compressed)
+def _spread_out(rows: Compressed, first: int, size: int, worker: int) -> Ranked:
+    (spaces, _, width, columns, _), held = rows.dense, rows.holds[worker]
+    ranks = spaces[worker]
+    for i in range(held[1]):
+        for entry in range(rows.row_start[held[0] + i], rows.row_start[held[0] + i + 1]):
+            ranks[i * width + rows.features[entry]] = rows.zero_rank[rows.features[entry]]
+    for i in range(size):
+        for entry in range(rows.row_start[first + i], rows.row_start[first + i + 1]):
+            ranks[i * width + rows.features[entry]] = rows.entries[entry]
+    held[0], held[1] = first, size
+    return Ranked(ranks, size, width, columns[worker], size < 0)
+
+
 @take_block.register(Raw)
 def _take_raw(rows: Raw, first: int, size: int, worker: int) -> Raw:
     items, row_stride, feature_stride = rows.values
@@ -119,3 +146,19 @@ def _ask_raw_crowd(
         values = gather_rows(column, rows + first, block.values.row_stride)
         missing = mask_bits(values == values) ^ 255 if missing_left else 0
         lefts[first >> 3] = mask_bits(convert(values, np.float64) <= edge) | missing
+
+
+def new_source(
+    rows: Any, edges: tuple[np.ndarray, ...], task_rows: int, has_columns: bool, n_workers: int
+) -> Any:
+    """Return rows as a walk reads them: from ranks, `SparseRanks`, or raw floats with their `edges`."""
+    n_rows, width = rows.shape
+    if isinstance(rows, SparseRanks):
+        csr, spaces = rows.entries, np.tile(rows.zero_rank, (n_workers, task_rows))
+        arrays = as_input(csr.indptr, np.int64), as_input(csr.indices, np.int32), csr.data, rows.zero_rank
+        dense = Ranked(spaces, task_rows, width, np.empty((n_workers, 0), RANK), False)
+        return Compressed._make([*map(as_input, arrays), scratch(n_workers, 2, np.int64), dense])
+    if rows.dtype.kind == "f":
+        return Raw(strided(rows), *map(as_input, edges))
+    columns = scratch(n_workers, task_rows * width * has_columns, RANK, np.empty)
+    return Ranked(as_input(rows, RANK).ravel(), n_rows, width, columns, has_columns)

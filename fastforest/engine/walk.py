@@ -5,7 +5,7 @@ they go on as walkers, in lockstep with others. A row's values are always added 
 size never changes a result.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
@@ -21,13 +21,13 @@ from fastforest.engine.arrivals import (
 from fastforest.engine.crowds import FEW_ROWS, Crowd, Stacks, clear_stacks, new_stacks, next_crowd, push
 from fastforest.engine.dtypes import RANK, ROW
 from fastforest.engine.forest import Forest, Routes
+from fastforest.engine.growth.sparse import SparseRanks
 from fastforest.engine.lockstep import WALKERS, Walkers, add_walkers, new_walkers, walk_to_leaves
-from fastforest.engine.questions import Ranked, Raw, take_block
-from fastforest.engine.ranking import strided
+from fastforest.engine.questions import Compressed, Ranked, Raw, new_source, take_block
 from fastforest.engine.reading_ahead import NODES_PER_ROW, read_ahead
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import LANES, count_bits, lane_numbers, mask_bits, reinterpret
-from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of, scratch
+from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.shuffles import store_some
 from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
@@ -40,14 +40,15 @@ _WALKS_PER_WORKER = 2**11  # fewer do not repay waking a thread
 _TASK_ROWS = 4096
 _TASK_CELLS = 5 * 2**18
 _NODES_PER_TASK_ROW = 8
+_SPARSE_CELLS = 2**18
 _COLUMNS_PER_TREE = 32  # copying more into columns costs a tree more than it saves
 
 
 class _Walk(NamedTuple):
-    """What a caller asks for. `rows` are ranks, or raw floats with their features' `edges`."""
+    """What a caller asks for. `rows` are ranks, dense or sparse, or raw floats with their `edges`."""
 
     forest: Forest
-    rows: np.ndarray
+    rows: Any
     out: Answers
     edges: tuple[np.ndarray, ...] = ()
     in_bag: np.ndarray | None = None
@@ -59,7 +60,7 @@ class _Job(NamedTuple):
     n_trees: int
     walkers: Walkers
     stacks: Stacks
-    rows: Ranked | Raw
+    rows: Ranked | Compressed | Raw
     first_row: int
     stop_row: int
     rows_per_task: int
@@ -119,25 +120,17 @@ def _walk(job: _Job, task: int, worker: int) -> None:
     divide_means(record, n_rows, job.n_trees)
 
 
-def _source_of(walk: _Walk, task_rows: int, n_workers: int) -> Ranked | Raw:
-    if walk.rows.dtype.kind == "f":
-        return Raw(strided(walk.rows), *map(as_input, walk.edges))
-    n_features = walk.forest.n_features
-    has_columns = task_rows >= WALKERS and n_features <= _COLUMNS_PER_TREE * walk.forest.n_trees
-    columns = scratch(n_workers, task_rows * n_features * has_columns, RANK, np.empty)
-    return Ranked(as_input(walk.rows, RANK).ravel(), len(walk.rows), n_features, columns, has_columns)
-
-
 def _new_job(walk: _Walk, rows: range, n_workers: int) -> _Job:
     """Describe a walk of `rows`, in tasks of ``rows.step``."""
     forest = walk.forest
+    has_columns = rows.step >= WALKERS and forest.n_features <= _COLUMNS_PER_TREE * forest.n_trees
     return _Job(
         routes=forest.routes,
         values=values_of(forest),
         n_trees=forest.n_trees,
         walkers=new_walkers(n_workers),
         stacks=new_stacks(n_workers, rows.step),
-        rows=_source_of(walk, rows.step, n_workers),
+        rows=new_source(walk.rows, walk.edges, rows.step, has_columns, n_workers),
         first_row=rows.start,
         stop_row=rows.stop,
         rows_per_task=rows.step,
@@ -148,19 +141,21 @@ def _new_job(walk: _Walk, rows: range, n_workers: int) -> _Job:
     )
 
 
+def _rows_per_task(forest: Forest, are_sparse: bool) -> int:
+    # A large tree needs many rows for crowds to get far, but the rows should stay in the cache.
+    n_nodes, width = len(forest.child) // forest.n_trees, forest.n_features + forest.n_values
+    if are_sparse:
+        return max(1, min(_TASK_ROWS, _SPARSE_CELLS // width))
+    cached = max(1, _TASK_CELLS // width)
+    return max(min(max(_TASK_ROWS, n_nodes), cached), min(n_nodes // _NODES_PER_TASK_ROW, 4 * cached))
+
+
 def _run(walk: _Walk, n_workers: int) -> None:
     forest, (n_rows, n_features) = walk.forest, walk.rows.shape
     if n_features != forest.n_features:
         raise ValueError(f"The forest takes {forest.n_features} features, not {n_features}.")
     n_workers = max(1, min(n_workers, n_rows * forest.n_trees // _WALKS_PER_WORKER))
-    # A large tree needs many rows for crowds to get far, but the rows should stay in the cache.
-    n_nodes, cached_rows = (
-        len(forest.child) // forest.n_trees,
-        max(1, _TASK_CELLS // (n_features + forest.n_values)),
-    )
-    task_rows = max(
-        min(max(_TASK_ROWS, n_nodes), cached_rows), min(n_nodes // _NODES_PER_TASK_ROW, 4 * cached_rows)
-    )
+    task_rows = _rows_per_task(forest, isinstance(walk.rows, SparseRanks))
     launch_rows = max(WALKERS, _WALKS_PER_LAUNCH // forest.n_trees) * n_workers
     for first in range(0, n_rows, launch_rows):
         rows = divide_rows(first, min(first + launch_rows, n_rows), task_rows, n_workers)
@@ -191,15 +186,15 @@ def asks_few_values(forest: Forest) -> bool:
 
 
 def mean_predictions(
-    forest: Forest, ranks: np.ndarray, n_workers: int, edges: tuple[np.ndarray, ...] = ()
+    forest: Forest, ranks: Any, n_workers: int, edges: tuple[np.ndarray, ...] = ()
 ) -> np.ndarray:
     """Return the mean of the trees' predictions: shape (n_rows, n_values).
 
-    `ranks` may be raw floats if `edges` holds where each feature's edges start, and those.
+    `ranks` may be sparse, or raw floats if `edges` holds where each feature's edges start, and those.
     """
-    if ranks.shape == (1, forest.n_features) and ranks.dtype == RANK:
+    if ranks.shape == (1, forest.n_features) and getattr(ranks, "dtype", None) == RANK:
         return _mean_for_row(forest, ranks)
-    means = np.empty((len(ranks), forest.n_values))
+    means = np.empty((ranks.shape[0], forest.n_values))
     _run(_Walk(forest, ranks, Answers(means, True, means.ravel()), edges), n_workers)
     return means
 

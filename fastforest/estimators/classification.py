@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils._param_validation import StrOptions
 
 from fastforest.data.dataset import Dataset
+from fastforest.data.ranking import take_rows
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Grown, Sampler
 from fastforest.engine.votes import with_votes
@@ -107,8 +108,8 @@ class ForestClassifier(ClassifierMixin, BaseForest):
 
     def _mean_values(self, X: Any) -> np.ndarray:
         blocks, n_rows = [], 0
-        for ranks in self._rank(X, reuses=True, for_means=True):
-            n_rows += len(ranks)
+        for ranks in self._walkable(X):
+            n_rows += ranks.shape[0]
             check_probability_size(n_rows, self.forest_.n_values, "use predict or predict_batches")
             blocks.append(self._mean_of(ranks))
         return join_rows(blocks)
@@ -137,9 +138,13 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         -------
         ndarray of shape (n_rows,) or (n_rows, n_outputs)
         """
-        blocks = self._rank(X, reuses=True, for_means=True)
+        blocks = self._walkable(X)
         step = max(1, _SHARES_PER_BLOCK // self.forest_.n_values)
-        parts = (ranks[start : start + step] for ranks in blocks for start in range(0, len(ranks), step))
+        parts = (
+            take_rows(ranks, slice(start, start + step))
+            for ranks in blocks
+            for start in range(0, ranks.shape[0], step)
+        )
         return join_rows([self._labels(self._mean_of(ranks)) for ranks in parts])
 
     @on_one_fit

@@ -1,7 +1,7 @@
 """What every estimator shares: its fitted state, and the way from any input to the leaves."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from fastforest.data.bins import Bins
-from fastforest.data.ranking import rank_blocks, rank_row
+from fastforest.data.ranking import rank_blocks, rank_row, walkable_blocks
 from fastforest.data.schema import Schema
 from fastforest.engine import walk
 from fastforest.engine.forest import Forest
@@ -92,25 +92,27 @@ class FittedTrees(FittedColumns):
         is_one_row = isinstance(rows, _SIZED) and rows.shape[:1] == (1,)
         return 1 if is_one_row else count_workers(self.n_jobs)
 
-    def _rank(self, X: Any, reuses: bool = False, for_means: bool = False) -> Iterator[np.ndarray]:
-        """Return the ranks of any input, in blocks of rows.
+    def _rank(self, X: Any, reuses: bool = False) -> Iterator[np.ndarray]:
+        """Return the ranks of any input, in blocks of rows."""
+        self._check_fitted()
+        blocks = self.schema_.encode(X, type(self).__name__)
+        return rank_blocks(blocks, self.bins_, self._workers_for(X), reuses)
 
-        With `reuses`, a block lasts until the next is taken. With `for_means`, only `_mean_of` can read it.
-        """
+    def _walkable(self, X: Any) -> Iterable[Any]:
+        """Return any input in blocks of rows, in the form that is quickest for `_mean_of`."""
         self._check_fitted()
         if self.schema_.is_block_of_one(X):  # the general way would take a good part of the time
-            return iter((rank_row(self.bins_, X),))
+            return (rank_row(self.bins_, X),)
         blocks = self.schema_.encode(X, type(self).__name__)
-        keeps_raw = for_means and walk.asks_few_values(self.forest_)
-        return rank_blocks(blocks, self.bins_, self._workers_for(X), reuses, keeps_raw)
+        return walkable_blocks(blocks, self.bins_, self._workers_for(X), walk.asks_few_values(self.forest_))
 
-    def _mean_of(self, ranks: np.ndarray) -> np.ndarray:
+    def _mean_of(self, ranks: Any) -> np.ndarray:
         """Return the mean of the trees' leaf values: shape (n_rows, forest_.n_values)."""
         edges = self.bins_.edge_start, self.bins_.edges
         return walk.mean_predictions(self.forest_, ranks, self._workers_for(ranks), edges)
 
     def _mean_values(self, X: Any) -> np.ndarray:
-        return join_rows([self._mean_of(ranks) for ranks in self._rank(X, reuses=True, for_means=True)])
+        return join_rows([self._mean_of(ranks) for ranks in self._walkable(X)])
 
     def summary(self) -> str:
         """Describe the model in a few lines: its data, trees, score and most important columns."""

@@ -2,7 +2,9 @@ import naive
 import numpy as np
 import pytest
 from harness import Fit, make_target
+from scipy import sparse
 
+from fastforest.data.sparse import rank_sparse
 from fastforest.engine import walk
 
 
@@ -70,3 +72,12 @@ def test_raw_values_go_where_their_ranks_do(dtype, order):
     only_missing = (fit.forest.threshold == 0) & (fit.forest.feature_code % 2 == 1)
     assert only_missing.any() or (fit.forest.threshold == 65534).any()
     np.testing.assert_array_equal(walk.mean_predictions(fit.forest, new, 2, edges), fit.predict(new))
+
+
+@pytest.mark.parametrize("task_rows", [1, 7, 300])
+def test_sparse_ranks_go_where_dense_ones_do(monkeypatch, task_rows):
+    fit, new = fitted(5, "gini", 3, 0)
+    new[np.random.default_rng(0).random(new.shape) < 0.6] = 0
+    monkeypatch.setattr(walk, "_SPARSE_CELLS", 7 * task_rows)
+    ranks = rank_sparse(sparse.csr_array(new), fit.bins, 1)
+    np.testing.assert_array_equal(walk.mean_predictions(fit.forest, ranks, 2), fit.predict(new))

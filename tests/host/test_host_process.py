@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 from fastforest import RandomForestClassifier, RandomForestRegressor
+from fastforest.data import ranking
 from fastforest.engine.growth import builder
 from fastforest.engine.runtime.threads import map_in_threads
-from fastforest.estimators import fitted, parameters
+from fastforest.estimators import parameters
 from fastforest.estimators.parameters import count_workers
 
 X = np.random.default_rng(0).normal(size=(3000, 6))
@@ -107,13 +108,14 @@ def test_a_memory_error_keeps_the_earlier_model(monkeypatch):
 )
 def test_a_refit_during_a_prediction_leaves_it_the_earlier_model(monkeypatch, kind, call):
     model = kind(3).fit(X, 1 * (X[:, 0] > 0))
-    expected, earlier, rank_blocks = call(model), model.forest_, fitted.rank_blocks
+    expected, earlier, bounded = call(model), model.forest_, ranking._bounded
 
-    def rank_and_refit(*arguments):
+    def rank_and_refit(blocks):
+        monkeypatch.undo()
         model.fit(X[:500] + 1, 5 + (X[:500, 1] > 0))
-        return rank_blocks(*arguments)
+        return bounded(blocks)
 
-    monkeypatch.setattr(fitted, "rank_blocks", rank_and_refit)
+    monkeypatch.setattr(ranking, "_bounded", rank_and_refit)
     assert np.array_equal(call(model), expected)
     assert model.forest_ is not earlier
 
