@@ -6,7 +6,7 @@ DEV := .venv-dev
 DEMO := .venv-demo
 BENCH := .venv-bench
 
-.PHONY: demo test test-bounds lint compare accuracy bench bench-quick
+.PHONY: demo test test-bounds test-generic lint compare accuracy bench bench-quick
 
 demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/demo.py $(ARGS)
@@ -18,6 +18,10 @@ test: $(DEV)/installed
 test-bounds: $(DEV)/installed
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/build/numba-boundscheck" \
 		$(DEV)/bin/python -m pytest tests/engine $(ARGS)
+
+# Without AVX2 or any other extension, as on the oldest CPUs.
+test-generic: $(DEV)/installed
+	NUMBA_CPU_NAME=generic $(DEV)/bin/python -m pytest $(ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .

@@ -157,13 +157,13 @@ def test_sums_of_whole_and_of_fractional_weights_agree(task):
     np.testing.assert_array_equal(whole.threshold, halved.threshold)
 
 
-@pytest.mark.parametrize("place", [0, 500_000, -1])
-def test_an_outlier_rounds_no_other_target_away_wherever_it_stands(place):
+@pytest.mark.parametrize(("place", "n_outputs"), [(0, 1), (500_000, 1), (-1, 1), (0, 2)])
+def test_an_outlier_rounds_no_other_target_away_wherever_it_stands(place, n_outputs):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 200, (1_000_000, 1)).astype(np.float32)
     y = (X[:, 0] > 100) + rng.standard_normal(len(X)) / 2
     X[place], y[place] = 150, 20_000
-    fit, left = Fit(X, y, max_depth=1), X[:, 0] <= 100
+    fit, left = Fit(X, np.tile(y[:, None], n_outputs), max_depth=1), X[:, 0] <= 100
     assert set(fit.forest.leaf_rows) == {left.sum(), (~left).sum()}
     gain = left.sum() * (~left).mean() * (y[left].mean() - y[~left].mean()) ** 2
     assert fit.gains.sum() == pytest.approx(gain, rel=1e-4)

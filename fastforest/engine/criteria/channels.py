@@ -18,6 +18,7 @@ from fastforest.engine.criteria.moments import (
     Sides,
     Step,
     Summary,
+    centre_among,
     channels_sum_to_weight,
     entries_at,
     entries_per_row,
@@ -121,22 +122,32 @@ def _summarise_classes(criterion: Classes, rows: Rows, scale: float) -> Summary:
     return Summary(weight, extent, scale, True, n_present, unit)
 
 
+@step
+def _output_of(criterion: Outputs, rows: Rows, output: int) -> tuple[Pointer, float]:
+    """Return one output's targets, which lie `n_outputs` apart, and their centre in a node."""
+    targets, stride, row = criterion.targets + output, criterion.n_outputs, rows.row
+    first, middle, last = row[0] * stride, row[rows.size >> 1] * stride, row[rows.size - 1] * stride
+    return targets, centre_among(targets[first], targets[middle], targets[last], rows.size)
+
+
 @summarise.register(Outputs)
 def _summarise_outputs(criterion: Outputs, rows: Rows, scale: float) -> Summary:
     weight, extent, scale, _ = sum_moments(rows, scale)
     n_outputs, reach, is_mixed = criterion.n_outputs, 0.0, False
-    first = criterion.targets + rows.row[0] * n_outputs
-    for i in range(rows.size):
-        for output in range(n_outputs):
-            target = criterion.targets[rows.row[i] * n_outputs + output]
-            reach = max(reach, abs(_centred(criterion.formula, target, first[output])))
-            is_mixed |= target != first[output]
+    for output in range(n_outputs):
+        targets, centre = _output_of(criterion, rows, output)
+        for i in range(rows.size):
+            target = targets[rows.row[i] * n_outputs]
+            reach, is_mixed = (
+                max(reach, abs(_centred(criterion.formula, target, centre))),
+                is_mixed | (target != centre),
+            )
     shared_scale = rescale(np.float64(1), reach)
-    for i in range(rows.size):
-        for output in range(n_outputs):
-            target = criterion.targets[rows.row[i] * n_outputs + output]
-            offset = np.float32(_centred(criterion.formula, target, first[output]) * shared_scale)
-            criterion.entries.amount[output * rows.size + i] = rows.weight[i] * offset
+    for output in range(n_outputs):
+        targets, centre = _output_of(criterion, rows, output)
+        for i in range(rows.size):
+            offset = _centred(criterion.formula, targets[rows.row[i] * n_outputs], centre) * shared_scale
+            criterion.entries.amount[output * rows.size + i] = rows.weight[i] * np.float32(offset)
     unit = _gain_unit(criterion.formula, weight, shared_scale) / n_outputs
     return Summary(weight, extent, scale, is_mixed, n_outputs, unit)
 

@@ -100,12 +100,15 @@ def rescale(scale: float, reach: float) -> float:
 
 
 @step
-def centre_of(rows: Rows) -> float:
+def centre_among(first: float, middle: float, last: float, n_rows: int) -> float:
     """Return the target from which a node's moments are measured: in a large node, the median of three."""
-    if rows.size <= _ANY_CENTRE_ROWS:
-        return rows.target[0]
-    first, middle, last = rows.target[0], rows.target[rows.size >> 1], rows.target[rows.size - 1]
-    return max(min(first, last), min(max(first, last), middle))
+    return first if n_rows <= _ANY_CENTRE_ROWS else max(min(first, last), min(max(first, last), middle))
+
+
+@step
+def centre_of(rows: Rows) -> float:
+    """Return the centre of the targets that rows carry."""
+    return centre_among(rows.target[0], rows.target[rows.size >> 1], rows.target[rows.size - 1], rows.size)
 
 
 @step
