@@ -10,7 +10,7 @@ from numba import int64
 
 from fastforest.engine.dtypes import CHILD, ROW
 from fastforest.engine.forest import Routes, with_levels
-from fastforest.engine.questions import ask_row
+from fastforest.engine.questions import ask_row, expect_row
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import LANES, count_bits, lane_numbers, mask_bits, spread
 from fastforest.engine.runtime.pointers import Pointer, scratch
@@ -48,6 +48,8 @@ def add_walkers(walkers: Walkers, count: int, tree: int, node: int, rows: Pointe
 
 @step
 def _step_all(routes: Routes, block: Any, walkers: Walkers, n_moving: int) -> None:
+    for i in range(n_moving):
+        expect_row(block, routes, walkers.node[walkers.moving[i]])
     for i in range(n_moving):
         walker = walkers.moving[i]
         node, tree, row = walkers.node[walker], walkers.tree[walker], walkers.row[walker]

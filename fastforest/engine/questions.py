@@ -16,7 +16,7 @@ from fastforest.engine.growth.sparse import SparseRanks
 from fastforest.engine.ranking import Strided, strided
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.lanes import LANES, convert, mask_bits, where
-from fastforest.engine.runtime.pointers import Pointer, as_input, scratch
+from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, scratch
 from fastforest.engine.runtime.transfers import gather, gather_rows
 from fastforest.engine.transposing import transpose
 
@@ -65,6 +65,11 @@ def take_block(rows: Any, first: int, size: int, worker: int) -> Any:
 def ask_row(block: Any, routes: Routes, tree: int, node: int, row: int) -> bool:
     """Tell whether a row goes right at a split."""
     return goes_right(routes, tree, node, block.ranks + row * block.n_features)
+
+
+@variant
+def expect_row(block: Any, routes: Routes, node: int) -> None:
+    """Start loading what a row's question at a node will need."""
 
 
 @variant
@@ -128,6 +133,11 @@ def _raw_question(block: Raw, routes: Routes, node: int) -> tuple[Pointer, float
     edge = block.edges[min(first + max(threshold - (code & 1), 0), last)]
     column = block.values.items + (code >> 1) * block.values.feature_stride
     return column, edge if threshold >= code & 1 else np.nan, RANK(MISSING + (code & 1)) <= threshold
+
+
+@expect_row.register(Raw)
+def _prefetch_edge(block: Raw, routes: Routes, node: int) -> None:
+    prefetch(block.edges, block.edge_start[routes.feature_code[node] >> 1] + routes.threshold[node])
 
 
 @ask_row.register(Raw)
