@@ -12,8 +12,8 @@ from sklearn.exceptions import NotFittedError
 from fastforest.data.bins import Bins
 from fastforest.data.ranking import rank_blocks, rank_row, walkable_blocks
 from fastforest.data.schema import Schema
-from fastforest.engine import walk
 from fastforest.engine.forest import Forest
+from fastforest.engine.walking import walk
 from fastforest.estimators.batches import prediction_batches
 from fastforest.estimators.parameters import (
     count_workers,

@@ -10,7 +10,7 @@ from fastforest.data.ranking import rank_blocks
 from fastforest.data.schema import Schema
 from fastforest.engine.criteria import Target
 from fastforest.engine.forest import Forest
-from fastforest.engine.walk import mean_predictions
+from fastforest.engine.walking.walk import mean_predictions
 from fastforest.estimators.classification import shares_by_output
 from fastforest.estimators.regression import LARGEST_TARGET
 

@@ -15,7 +15,7 @@ from fastforest.data.filling import rereadable
 from fastforest.data.ranking import rank_blocks
 from fastforest.engine.forest import Forest
 from fastforest.engine.runtime.randomness import derive_seeds
-from fastforest.engine.walk import mean_predictions
+from fastforest.engine.walking.walk import mean_predictions
 from fastforest.estimators.fitted import FittedTrees, join_rows, on_one_fit
 from fastforest.estimators.isolation_trees import (
     RawTrees,

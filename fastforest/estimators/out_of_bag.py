@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.ranking import training_blocks
-from fastforest.engine import walk
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Sampler, SparseRanks
 from fastforest.engine.stages import add_cut_predictions
+from fastforest.engine.walking import walk
 
 _BAG_CELLS = 2**23
 

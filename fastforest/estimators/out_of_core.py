@@ -10,10 +10,10 @@ from scipy import sparse
 from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset
 from fastforest.data.ranking import learn_training_bins, rank_blocks, rank_training
-from fastforest.engine import walk
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, Grown, Sampler
 from fastforest.engine.growth.dense import new_ranks
+from fastforest.engine.walking import walk
 from fastforest.estimators import memory
 from fastforest.estimators.fingerprint import sampled_rows
 from fastforest.estimators.recipe import Recipe, Report, join_grown

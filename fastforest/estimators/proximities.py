@@ -10,9 +10,9 @@ from sklearn.utils._param_validation import Interval, validate_params
 
 from fastforest.data import targets
 from fastforest.data.ranking import training_blocks
-from fastforest.engine import walk
 from fastforest.engine.neighbours import nearest_rows
 from fastforest.engine.remoteness import squared_proximities
+from fastforest.engine.walking import walk
 from fastforest.estimators.beside import read_beside
 from fastforest.estimators.fitted import FittedTrees, join_rows
 from fastforest.estimators.labelled import fitted_model

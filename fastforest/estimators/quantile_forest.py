@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastforest.data.ranking import hold_ranks, training_blocks
-from fastforest.engine import walk
 from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.growth import Sampler
 from fastforest.engine.quantiles import Runs, fill_runs, find_quantiles, new_runs
+from fastforest.engine.walking import walk
 from fastforest.estimators.base import Training
 from fastforest.estimators.fingerprint import check_training_rows, fingerprint
 from fastforest.estimators.fitted import join_rows, on_one_fit

@@ -23,12 +23,12 @@ from threadpoolctl import threadpool_limits
 from fastforest.data.dataset import read_training
 from fastforest.data.ranking import rank_blocks
 from fastforest.data.shuffling import rank_with_shuffled_copy
-from fastforest.engine import walk
 from fastforest.engine.criteria import Target
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
 from fastforest.engine.leaf_means import LeafMeans
 from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.engine.walking import walk
 from fastforest.estimators.fitted import FittedTrees, join_rows, on_one_fit
 from fastforest.estimators.parameters import (
     FOREST_CONSTRAINTS,

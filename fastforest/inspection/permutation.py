@@ -10,9 +10,9 @@ from sklearn.utils import Bunch, check_random_state, check_scalar
 from fastforest.data.ranking import training_blocks
 from fastforest.data.schema import Schema
 from fastforest.data.source import generated_names, quoted
-from fastforest.engine import walk
 from fastforest.engine.forest import Forest
 from fastforest.engine.permuting import add_changes
+from fastforest.engine.walking import walk
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.labelled import fitted_forest, read_labelled

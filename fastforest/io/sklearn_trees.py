@@ -15,7 +15,7 @@ from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.forest import Forest, starts_of
 from fastforest.engine.paths import paths_of
 from fastforest.engine.subtrees import node_depths
-from fastforest.engine.walk import find_leaves
+from fastforest.engine.walking.walk import find_leaves
 from fastforest.io.nodes import TreeView
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastforest.data.bins import learn_bins
 from fastforest.data.ranking import rank_blocks
-from fastforest.engine import walk
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import ForestBuilder, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.engine.walking import walk
 
 
 class Fit:

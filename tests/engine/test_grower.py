@@ -4,10 +4,10 @@ import pytest
 from harness import Fit, assert_same_forest, make_target
 from scipy import sparse
 
-from fastforest.engine import walk
 from fastforest.engine.criteria import Target, choice
 from fastforest.engine.growth import SparseRanks, dense
 from fastforest.engine.subtrees import node_depths, sum_leaves
+from fastforest.engine.walking import walk
 
 TASKS = [
     ("squared_error", 0, 1),

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastforest import RandomForestClassifier
 from fastforest.engine.explainer import Explainer
 from fastforest.engine.paths import paths_of
-from fastforest.engine.walk import find_leaves
+from fastforest.engine.walking.walk import find_leaves
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from harness import Fit, make_target
 from scipy import sparse
 
 from fastforest.data.sparse import rank_sparse
-from fastforest.engine import walk
+from fastforest.engine.walking import walk
 
 
 def fitted(seed, criterion, n_classes, n_levels):

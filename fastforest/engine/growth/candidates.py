@@ -8,7 +8,7 @@ time and never changes a tree.
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import boolean, int64
 
 from fastforest.engine.growth.tile import Candidates, Span
 from fastforest.engine.runtime.compiling import step
@@ -80,7 +80,7 @@ def deal(deck: Deck, n_drawn: int, seed: int, start: int, stop: int) -> tuple[Ca
         features = where(lane_numbers() >= count, feature, features)
         count += (start < deck.constant_start[feature]) | (stop > deck.constant_stop[feature])
         n_drawn += 1
-    return Candidates(features, count, int64(0), deck.n_features, count < 0), n_drawn
+    return Candidates(features, count, int64(0), deck.n_features, boolean(False)), n_drawn
 
 
 @step

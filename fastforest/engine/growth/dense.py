@@ -127,9 +127,8 @@ def _copy_rows(source: Dense, rows: Rows, first_number: int) -> None:
 def _copy_subtree(matrix: Dense, rows: Rows) -> Dense:
     _, _, large, small = matrix.copies
     if rows.size > _CACHED_ROWS:
-        first = matrix.n_rows + (
-            large + _WINDOW if rows.size <= small else 0
-        )  # copying writes past a last row
+        # The copies lie a little apart, since copying writes past the last row.
+        first = matrix.n_rows + (large + _WINDOW if rows.size <= small else 0)
         if rows.size <= max(large, small) and rows.row[0] < first:
             _copy_rows(_holder_of(matrix, int64(rows.row[0])), rows, first)
     return _holder_of(matrix, int64(rows.row[0]))
@@ -139,9 +138,9 @@ def _copy_subtree(matrix: Dense, rows: Rows) -> Dense:
 def _ranks_in(row: Pointer, offsets: Lanes, width: int, n_loads: int) -> Lanes:
     if n_loads == _GATHER:
         return gather(row, offsets)
-    return (
-        load(row, 0) if n_loads == _AS_THEY_LIE else gather_near(row, offsets, max(width, _WINDOW), n_loads)
-    )
+    if n_loads == _AS_THEY_LIE:
+        return load(row, 0)
+    return gather_near(row, offsets, max(width, _WINDOW), n_loads)
 
 
 @step
@@ -160,9 +159,8 @@ def _fill(source: _Source, rows: Rows, tile: Pointer, n_loads: int) -> Span:
 def _fill_dense(matrix: Dense, rows: Rows, candidates: Candidates, tile: Pointer) -> tuple[Rows, Span]:
     features, _, first, width, are_consecutive = candidates
     if rows.size > matrix.column_rows:
-        return rows, _fill(
-            _Source(matrix.columns, int64(1), features * matrix.n_rows, width), rows, tile, _GATHER
-        )
+        columns = _Source(matrix.columns, int64(1), features * matrix.n_rows, width)
+        return rows, _fill(columns, rows, tile, _GATHER)
     source = _Source(matrix.ranks + first, matrix.stride, features - first, width)
     if are_consecutive:
         return rows, _fill(source, rows, tile, _AS_THEY_LIE)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import boolean, int64
 
 from fastforest.engine.criteria.moments import Rows, Summary, new_rows, rows_in, summarise
 from fastforest.engine.dtypes import LEAST_WEIGHT, ROW
@@ -193,7 +193,7 @@ def _fill_whole_lane(matrix: Sparse, rows: Rows, feature: int, tile: Pointer, ra
     _seat_rows(
         matrix,
         rows,
-        Candidates(spread(np.int32(feature)), int64(1), feature, int64(1), rows.size < 0),
+        Candidates(spread(np.int32(feature)), int64(1), feature, int64(1), boolean(False)),
         tile,
         rows.size > 0,
     )

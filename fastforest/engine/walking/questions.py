@@ -116,7 +116,7 @@ def _spread_out(rows: Compressed, first: int, size: int, worker: int) -> Ranked:
         for entry in range(rows.row_start[first + i], rows.row_start[first + i + 1]):
             ranks[i * width + rows.features[entry]] = rows.entries[entry]
     held[0], held[1] = first, size
-    return Ranked(ranks, size, width, columns[worker], size < 0)
+    return Ranked(ranks, size, width, columns[worker], False)
 
 
 @take_block.register(Raw)

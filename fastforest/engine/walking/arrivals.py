@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.engine.forest import Routes
-from fastforest.engine.lockstep import Walkers
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer
 from fastforest.engine.values import Values, add_leaf_to_rows, add_leaves
+from fastforest.engine.walking.lockstep import Walkers
 
 
 class Answers(NamedTuple):

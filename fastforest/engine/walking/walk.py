@@ -10,21 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from fastforest.engine.arrivals import (
-    Answers,
-    Record,
-    clear_means,
-    divide_means,
-    record_crowd,
-    record_walkers,
-)
-from fastforest.engine.crowds import FEW_ROWS, Crowd, Stacks, clear_stacks, new_stacks, next_crowd, push
 from fastforest.engine.dtypes import RANK, ROW
 from fastforest.engine.forest import Forest, Routes
 from fastforest.engine.growth.sparse import SparseRanks
-from fastforest.engine.lockstep import WALKERS, Walkers, add_walkers, new_walkers, walk_to_leaves
-from fastforest.engine.questions import Compressed, Ranked, Raw, new_source, take_block
-from fastforest.engine.reading_ahead import NODES_PER_ROW, read_ahead
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import LANES, count_bits, lane_numbers, mask_bits, reinterpret
 from fastforest.engine.runtime.pointers import Pointer, rows_of
@@ -34,13 +22,32 @@ from fastforest.engine.runtime.tasks import divide_rows
 from fastforest.engine.runtime.threads import Kernel
 from fastforest.engine.runtime.transfers import load
 from fastforest.engine.values import Values, values_of
+from fastforest.engine.walking.arrivals import (
+    Answers,
+    Record,
+    clear_means,
+    divide_means,
+    record_crowd,
+    record_walkers,
+)
+from fastforest.engine.walking.crowds import (
+    FEW_ROWS,
+    Crowd,
+    Stacks,
+    clear_stacks,
+    new_stacks,
+    next_crowd,
+    push,
+)
+from fastforest.engine.walking.lockstep import WALKERS, Walkers, add_walkers, new_walkers, walk_to_leaves
+from fastforest.engine.walking.questions import Compressed, Ranked, Raw, new_source, take_block
+from fastforest.engine.walking.reading_ahead import NODES_PER_ROW, read_ahead
 
 _WALKS_PER_LAUNCH = 2**24  # under a second, so that Python sees Ctrl-C
 _WALKS_PER_WORKER = 2**11  # fewer do not repay waking a thread
-_TASK_ROWS = 4096
-_TASK_CELLS = 5 * 2**18
-_NODES_PER_TASK_ROW = 8
-_SPARSE_CELLS = 2**18
+_TASK_ROWS = 4096  # enough for the crowds of a small tree
+_TASK_CELLS, _SPARSE_CELLS = 5 * 2**18, 2**18  # ranks that stay in the last cache, and in a core's own
+_NODES_PER_TASK_ROW = 8  # past this, reading the tree again costs more than rows that miss the cache
 _COLUMNS_PER_TREE = 32  # copying more into columns costs a tree more than it saves
 
 
@@ -99,11 +106,8 @@ def _walk(job: _Job, task: int, worker: int) -> None:
     mixes_trees = n_rows < WALKERS
     for tree in range(job.n_trees):
         n_waiting, root = int64(1), routes.node_start[tree]
-        push(
-            stacks,
-            int64(0),
-            Crowd(root, int64(0), _list_rows(job, tree, first, n_rows, stacks.rows), stacks.half),
-        )
+        size = _list_rows(job, tree, first, n_rows, stacks.rows)
+        push(stacks, int64(0), Crowd(root, int64(0), size, stacks.half))
         while n_waiting:
             crowd, n_waiting = next_crowd(routes, tree, block, stacks, n_waiting)
             if job.reads_ahead:

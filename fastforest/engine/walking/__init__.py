@@ -1,0 +1,1 @@
+"""Send rows down fitted trees. `walk` drives the others."""
