@@ -29,7 +29,7 @@ OPTIONS = {
     "entropy": Option(CLASSIFIER, {"criterion": "entropy"}),
     "squared_error": Option(REGRESSOR, {}),
     "absolute_error": Option(REGRESSOR, {"criterion": "absolute_error"}),
-    "mean_and_spread": Option(REGRESSOR, {"criterion": "mean_and_spread"}),
+    "mean_and_spread": Option(REGRESSOR, {"criterion": "mean_and_spread"}, nearest={}),
     "poisson": Option(REGRESSOR, {"criterion": "poisson"}),
     "max_leaf_nodes": Option(REGRESSOR, {"max_leaf_nodes": 32}),
     "min_weight_fraction_leaf": Option(REGRESSOR, {"min_weight_fraction_leaf": 0.01}),
