@@ -7,10 +7,10 @@ import numpy as np
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import Pointer, as_input
-from fastforest.engine.runtime.threads import Kernel
+from fastforest.engine.runtime.threads import Kernel, map_in_threads
 from fastforest.engine.runtime.transfers import transpose_square
 
-_TASK_CELLS = 2**16
+_TASK_CELLS = 2**16  # a transposing copy of this size stays in the cache
 _TASK_COLUMNS = 64
 
 
@@ -53,16 +53,23 @@ def _transpose_rows(job: _Job, task: int, worker: int) -> None:
         transpose(source, width, target, job.column_stride, size, min(_TASK_COLUMNS, width - column))
 
 
+def _copy_turned(block: np.ndarray, target: np.ndarray, step: int, n_workers: int) -> None:
+    def copy_rows(first: int) -> None:
+        target[:, first : first + step] = block[first : first + step].T
+
+    map_in_threads(copy_rows, range(0, len(block), step), n_workers)
+
+
 def transposed(blocks: list[np.ndarray], n_workers: int) -> np.ndarray:
     """Return the columns of stacked blocks as the rows of a new matrix."""
     n_rows, n_columns, start = sum(map(len, blocks)), blocks[0].shape[1], 0
     columns = np.empty((n_columns, n_rows), np.result_type(*{block.dtype for block in blocks}))
+    step = max(64, _TASK_CELLS // n_columns // 64 * 64)
     for block in blocks:
         if block.flags.c_contiguous and block.dtype == columns.dtype and block.size > _TASK_CELLS:
-            step = max(64, _TASK_CELLS // n_columns // 64 * 64)
             job = _Job(as_input(block).ravel(), columns.ravel()[start:], len(block), n_columns, n_rows, step)
             _transpose_rows(job, -(-len(block) // step), n_workers)
         else:
-            columns[:, start : start + len(block)] = block.T
+            _copy_turned(block, columns[:, start : start + len(block)], step, n_workers)
         start += len(block)
     return columns

@@ -60,14 +60,13 @@ def _new_cutter(settings: Settings, centres: Guided, space: Any, max_rows: int, 
 def _new_deck(settings: Settings, n_features: int, space: Any) -> Deck:
     size = min(settings.max_features_per_tree or n_features, n_features)
     max_features = min(settings.max_features, size)
-    is_dealt_whole = max_features == n_features
     return Deck._make(
         [
             *(space(n_features + LANES, np.int32) for _ in range(4)),
             int(n_features),
             int(size),
             int(max_features),
-            bool(is_dealt_whole),
+            bool(max_features == n_features),
         ]
     )
 
