@@ -30,7 +30,12 @@ class Column:
     kind : {"number", "category", "timestamp", "duration"}
         Booleans and decimals are numbers, dates are timestamps, and times of day are durations.
     levels : tuple of str, or of numbers
-        A category's levels in sorted order. A level's code is its index.
+        A category's levels, sorted unless `ordered`. A level's code is its index. A fitted model keeps
+        none for a column that no tree splits.
+    ordered : bool
+        Whether the levels are in an order that the user declared. Trees then split the code as a number.
+    was_text : bool
+        Whether a category that has no levels left held text.
     n_pooled : int
         How many rarer levels share the code after the last of `levels`.
     time_zone : str or None
@@ -47,6 +52,8 @@ class Column:
     time_zone: str | None = None
     parts: tuple[str, ...] = ()
     anchors: tuple[int, ...] = ()
+    ordered: bool = False
+    was_text: bool = False
 
     @property
     def n_levels(self) -> int:
@@ -56,7 +63,7 @@ class Column:
     @cached_property
     def is_text(self) -> bool:
         """Whether the column is a category with text for levels."""
-        return bool(self.levels) and isinstance(self.levels[0], str)
+        return isinstance(self.levels[0], str) if self.levels else self.was_text
 
     @cached_property
     def code_of_level(self) -> dict[Any, float]:
@@ -104,7 +111,7 @@ class Column:
         elif not self._accepts(array.type):
             self._encode_other_type(array, out, name)
         elif self.kind == "category":
-            out[:, 0] = self._codes(array)
+            out[:, 0] = self._codes(array) if self.n_levels else np.nan
         else:
             array = values.decoded(array)
             if self.anchors:
@@ -190,6 +197,7 @@ class Column:
     def from_dict(cls, state: Any) -> "Column":
         """Rebuild a column from `to_dict`, raising ValueError if it is damaged."""
         types = dict(kind=str, levels=list, n_pooled=int, time_zone=str, parts=list, anchors=list)
+        types |= dict(ordered=bool, was_text=bool)
         if not isinstance(state, dict) or any(
             type(value) is not types.get(key) for key, value in state.items()
         ):
@@ -208,9 +216,12 @@ class Column:
         level_types = (str,) if self.is_text else (int, float)
         return {
             "kind": self.kind in KINDS,
-            "levels": is_category == bool(self.levels)
+            "levels": (is_category or not self.levels)
             and self.n_levels <= MAX_LEVELS
-            and _ascending(self.levels, level_types),
+            and _are_plain(self.levels, level_types)
+            and _ascending(tuple(sorted(self.levels)) if self.ordered else self.levels, level_types),
+            "ordered": not self.ordered or (bool(self.levels) and not self.n_pooled),
+            "was_text": not self.was_text or (is_category and not self.levels),
             "n_pooled": self.n_pooled == 0 or (is_category and self.n_pooled > 0),
             "time_zone": self.time_zone is None or (is_timestamp and _is_zone(self.time_zone)),
             "parts": self.parts == tuple(p for p in values.TIME_PARTS if is_timestamp and p in self.parts),
@@ -245,10 +256,12 @@ def _number_text(value: float) -> str:
     return f"{value:.0f}" if abs(value) < 1e16 and value == int(value) else f"{value:.12g}"
 
 
+def _are_plain(items: tuple[Any, ...], types: tuple[type, ...]) -> bool:
+    return all(type(item) in types and (type(item) is not float or math.isfinite(item)) for item in items)
+
+
 def _ascending(items: tuple[Any, ...], types: tuple[type, ...]) -> bool:
-    if not all(type(item) in types and (type(item) is not float or math.isfinite(item)) for item in items):
-        return False
-    return all(before < after for before, after in pairwise(items))
+    return _are_plain(items, types) and all(before < after for before, after in pairwise(items))
 
 
 def _is_zone(zone: str) -> bool:

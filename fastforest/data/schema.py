@@ -90,10 +90,10 @@ class Schema:
 
     @cached_property
     def n_levels(self) -> np.ndarray:
-        """The number of category codes of each feature, or 0 for one that is no category."""
+        """The number of category codes of each feature, or 0 for one that trees split as a number."""
         by_column = np.zeros(self._n_columns, np.int64)
         for index, column in self._described.items():
-            by_column[index] = column.n_levels
+            by_column[index] = 0 if column.ordered else column.n_levels
         return _read_only(by_column[self.column_of_feature])
 
     @property

@@ -15,6 +15,7 @@ from fastforest.data import values
 from fastforest.data.anchors import choose_anchors
 from fastforest.data.columns import NUMBER, Column, unsupported_type_error, zone_of
 from fastforest.data.limits import MAX_LEVELS
+from fastforest.data.orders import merge_orders
 from fastforest.data.source import Source
 
 _EXACT_INTEGERS = 2**53
@@ -102,17 +103,21 @@ def survey_columns(
     Only the rows marked in `counted` are looked at, or all of them if it is None.
     """
     surveys: dict[str, _LevelSurvey | _RangeSurvey] = {}
-    for index, (name, arrow_type) in enumerate(zip(names, source.types(names), strict=True)):
+    types = dict(zip(names, source.types(names), strict=True))
+    ordered = _ordered_categories(source, [name for name in names if _is_ordered(types[name])])
+    for index, (name, arrow_type) in enumerate(types.items()):
         family = values.family(arrow_type)
         if family is None:
             raise unsupported_type_error(name, arrow_type)
+        if name in ordered:
+            continue
         if index in categorical or family == "text" or pa.types.is_dictionary(arrow_type):
             surveys[name] = _LevelSurvey()
         elif family != "number" or values.value_type(arrow_type).id in _LONG_INTEGERS:
             surveys[name] = _RangeSurvey(arrow_type, with_parts)
     for name, array in _counted_arrays(source, list(surveys), counted):
         surveys[name].see(array)
-    columns = {name: survey.column() for name, survey in surveys.items()}
+    columns = {name: survey.column() for name, survey in surveys.items()} | ordered
 
     exact: dict[str, list[np.ndarray]] = {name: [] for name in surveys if surveys[name].needs_anchors}
     for name, array in _counted_arrays(source, list(exact), counted):
@@ -122,6 +127,27 @@ def survey_columns(
         columns[name] = replace(columns[name], anchors=anchors)
     return {
         index: columns[name] for index, name in enumerate(names) if columns.get(name, NUMBER) is not NUMBER
+    }
+
+
+def _is_ordered(arrow_type: pa.DataType) -> bool:
+    return pa.types.is_dictionary(arrow_type) and arrow_type.ordered and bool(values.family(arrow_type))
+
+
+def _ordered_categories(source: Source, names: list[str]) -> dict[str, Column]:
+    """Describe ordered dictionaries by all their declared levels: one without rows still has its place."""
+    orders: dict[str, dict[tuple[str | float, ...], None]] = {name: {} for name in names}
+    for table in source.read(names) if names else ():
+        for name, column in zip(names, table.columns, strict=True):
+            for chunk in column.chunks:
+                keys = values.level_keys(chunk.dictionary).drop_null()
+                keys = keys.filter(pc.is_finite(keys)) if pa.types.is_floating(keys.type) else keys
+                orders[name][tuple(map(_whole, keys.unique().to_pylist()))] = None
+    merged = {name: merge_orders(list(orders[name]), name) for name in names}
+    return {
+        name: Column("category", levels, ordered=True)
+        for name, levels in merged.items()
+        if 0 < len(levels) <= MAX_LEVELS
     }
 
 

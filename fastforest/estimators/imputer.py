@@ -248,7 +248,8 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FittedColumns):
 
     def _check_loaded(self) -> None:
         for feature, codes in self.codes_.items():
-            check_array(codes, "codes_", np.int64, (None,), self.schema_.n_levels[feature])
+            column = self.schema_.columns[self.schema_.column_of_feature[feature]]
+            check_array(codes, "codes_", np.int64, (None,), len(column.levels))
         for feature, forest in (item for forests in self.rounds_ for item in forests.items()):
             check_agreement(self.schema_, self.bins_, forest)
             n_classes = len(self.codes_.get(feature, ()))

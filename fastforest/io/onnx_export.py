@@ -114,9 +114,9 @@ def _slots_of(graph: _Graph, trees: TreeView, feature: int, dtype: np.dtype) -> 
     kind = object if column.is_text else dtype if column.kind == "number" else np.float64
     values = graph.input(graph.input_names[feature], kind)
     if column.kind == "category":
-        values = graph.add(
-            "Gather", graph.constant(trees.places_of_levels(feature)), _codes(graph, values, column)
-        )
+        places = np.append(np.arange(column.n_levels), np.nan).astype(np.float32)[:, None]
+        places = trees.places_of_levels(feature) if trees.schema.n_levels[feature] else places
+        values = graph.add("Gather", graph.constant(places), _codes(graph, values, column))
     else:
         values = graph.add("Unsqueeze", values, graph.constant([1]))
     return graph.add("Cast", values, to=TensorProto.DOUBLE)
