@@ -30,7 +30,8 @@ _FEWER_ROWS = "Unless groups are drawn, lower max_samples, so that only the rows
 
 def free_bytes() -> int:
     """Return how much more memory this process can use, on its machine and in its container."""
-    free = [psutil.virtual_memory().available + psutil.swap_memory().free]
+    # Swap does not count: trees read their rows at random, and not every system can report it.
+    free = [psutil.virtual_memory().available]
     with contextlib.suppress(OSError):  # not Linux
         for line in _OWN_CGROUPS.read_text().splitlines():
             _, controller, path = line.split(":", 2)

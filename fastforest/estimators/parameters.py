@@ -17,6 +17,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions, va
 from fastforest.data.schema import Schema
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Settings
+from fastforest.engine.runtime.host import thread_share
 from fastforest.estimators.memory import spare_bytes
 
 _COUNT = Interval(Integral, 1, None, closed="left")
@@ -78,9 +79,8 @@ def store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
 @functools.cache
 def _usable_cores(process_id: int) -> int:
     # joblib knows container quotas. Its workers, and Dask's and Ray's, are told their share by variables.
-    share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    cores = min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
-    return max(1, min(cores, int(share)) if share.isdecimal() else cores)
+    cores, share = min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS), thread_share()
+    return max(1, cores if share is None else min(cores, share))
 
 
 def count_workers(n_jobs: int | None) -> int:

@@ -96,7 +96,7 @@ class KernelCache(caching.NullCache):
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
         tools = [library.__version__ for library in (numba, llvmlite, np)], sys.implementation.cache_tag
-        options = codegen.magic_tuple(), bool(config.BOUNDSCHECK), int(config.OPT)
+        options = codegen.magic_tuple(), bool(config.BOUNDSCHECK), int(config.OPT), config.DEBUGINFO_DEFAULT
         variant = tuple(signature), source_digest(_class_sources(signature)), tools, options
         return f"{self._prefix}{_short_hash(repr(variant))}.nbc"
 

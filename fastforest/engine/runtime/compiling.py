@@ -15,6 +15,7 @@ from numba.core import codegen, compiler, config
 from numba.extending import intrinsic, overload
 
 from fastforest.engine.runtime.cache import HAS_SOURCES, KernelCache
+from fastforest.engine.runtime.interrupts import shielded, stop_if_abandoned
 
 
 def _keep_loops_rolled(module: Any) -> None:
@@ -46,6 +47,7 @@ class _StepLibrary(codegen.JITCodeLibrary):
 
 class _StepCompiler(compiler.Compiler):
     def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        stop_if_abandoned()
         super().__init__(typing, target, _StepLibrary(target.codegen(), "step"), *rest)
 
 
@@ -74,8 +76,9 @@ class _EntryCompiler(compiler.Compiler):
 
 
 # No fast-math: it would grow different trees on different CPUs. No reference counts: kernels
-# allocate nothing, and Python holds their arrays while they run.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# allocate nothing, and Python holds their arrays while they run. No debug information, even under
+# NUMBA_DEBUGINFO: Numba would attach it to machine code that steps do not have.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "debug": False}
 _STEP_OPTIONS = {
     **_OPTIONS,
     "no_cpython_wrapper": True,
@@ -139,6 +142,8 @@ def compile_entry(function: Callable[..., Any], source: Callable[..., Any], **op
     dispatcher = njit(**{**_OPTIONS, "nogil": True, "pipeline_class": _EntryCompiler, **options})(function)
     if HAS_SOURCES:
         dispatcher._cache = KernelCache(source)
+    compile_or_load = dispatcher.compile
+    dispatcher.compile = lambda signature: shielded(lambda: compile_or_load(signature))
     return dispatcher
 
 

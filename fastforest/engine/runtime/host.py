@@ -9,7 +9,9 @@ import threading
 from pathlib import Path
 
 import numba
+import psutil
 from numba.core.compiler_lock import global_compiler_lock
+from numba.np.ufunc import parallel
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC among Linux's process flags
 _OMP_PAUSE_SOFT = 1
@@ -22,12 +24,24 @@ def prange_is_safe(process_id: int) -> bool:
     """Tell whether this process may use `prange`, starting Numba's threads if it may.
 
     GNU OpenMP kills or hangs a process that was forked from one that had used it, and the workqueue
-    layer aborts when two threads, ours or the host's, enter it at once.
+    layer aborts when two threads, ours or the host's, enter it at once. TBB, once started, lets only the
+    thread that started it fork, so it is left to the host.
     """
-    if process_id != _IMPORTING_PROCESS or _may_be_forked():
+    if process_id != _IMPORTING_PROCESS or _may_be_forked() or _may_start_tbb():
         return False
     with _starting:
-        return _start_layer() in ("omp", "tbb")
+        return _start_layer() == "omp"
+
+
+def _may_start_tbb() -> bool:
+    """Tell whether Numba has yet to choose its threading layer, and could choose TBB."""
+    if parallel._is_initialized or str(numba.config.THREADING_LAYER).lower() in ("omp", "workqueue"):
+        return False
+    try:
+        parallel._check_tbb_version_compatible()
+    except ImportError:
+        return False
+    return True
 
 
 def _may_be_forked() -> bool:
@@ -92,6 +106,25 @@ def _stop_openmp_at_forks() -> bool:
 
     os.register_at_fork(before=dismiss_team, after_in_child=adopt_layer)
     return True
+
+
+def thread_share() -> int | None:
+    """Return the limit that OMP_NUM_THREADS sets for this process, if any."""
+    variables = psutil.Process().environ() if _has_dask_worker_variables() else os.environ
+    share = variables.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return int(share) if share.isdecimal() else None
+
+
+def _has_dask_worker_variables() -> bool:
+    """Tell whether a local Dask cluster has left its workers' variables in the program that started it.
+
+    The program's own limit is then the one in the environment that it was started with.
+    """
+    if "distributed" not in sys.modules or multiprocessing.parent_process() is not None:
+        return False
+    for_workers = sys.modules["dask"].config.get("distributed.nanny.pre-spawn-environ", {})
+    is_set = all(name in os.environ for name, value in for_workers.items() if value is not None)
+    return is_set and os.environ.get("OMP_NUM_THREADS") == str(for_workers.get("OMP_NUM_THREADS"))
 
 
 # A child forked while another thread loads a kernel would inherit a lock that nothing releases.
