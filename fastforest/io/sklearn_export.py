@@ -14,7 +14,7 @@ from fastforest.engine.dtypes import MISSING
 from fastforest.engine.runtime.threads import map_in_threads
 from fastforest.io.float32 import check_float32
 from fastforest.io.nodes import TreeView
-from fastforest.io.sklearn_trees import build_tree, shared_parameters, target_attributes
+from fastforest.io.sklearn_trees import build_tree, fitted_attributes, shared_parameters
 
 _LARGEST = float(np.finfo(np.float32).max)
 _REMEDY = "Subtract an offset from the column or rescale it before fitting, or use to_onnx(dtype='float64')."
@@ -47,7 +47,7 @@ def export(
     if isinstance(parameters.get("monotonic_cst"), dict) or not trees.schema.is_plain:
         parameters = parameters | {"monotonic_cst": None}
     exported = kind(**shared_parameters(kind, parameters))
-    fitted = {**target_attributes(trees), "n_features_in_": n_slots}
+    fitted = fitted_attributes(trees, n_slots)
 
     def with_nodes(estimator: Any, index: int) -> Any:
         tree, slots = trees.tree(index), trees.slot[slice(*trees.forest.node_start[index : index + 2])]

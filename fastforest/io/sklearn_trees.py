@@ -18,6 +18,17 @@ from fastforest.engine.subtrees import node_depths
 from fastforest.engine.walking.walk import find_leaves
 from fastforest.io.nodes import TreeView
 
+# From 1.10 on, scikit-learn's trees can split categories. Those built here compare numbers only.
+_KNOWS_CATEGORIES = "split_kind" in NODE_DTYPE.names
+_LEAF_KIND, _NUMERIC_KIND, _NO_CATEGORIES = -1, 0, -1
+
+
+def _tree_of(nodes: np.ndarray, values: np.ndarray, depth: int, n_features: int, widths: np.ndarray) -> Tree:
+    categories = [np.full(n_features, _NO_CATEGORIES, np.intp)] if _KNOWS_CATEGORIES else []
+    built = Tree(n_features, widths, len(widths), *categories)
+    built.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+    return built
+
 
 def build_tree(tree: TreeView, features: np.ndarray, thresholds: np.ndarray, n_features: int) -> Tree:
     """Return a single tree, with the same node numbers, whose nodes test the given features."""
@@ -29,13 +40,12 @@ def build_tree(tree: TreeView, features: np.ndarray, thresholds: np.ndarray, n_f
     nodes["threshold"] = np.where(tree.is_leaf, TREE_UNDEFINED, thresholds)
     nodes["missing_go_to_left"], nodes["impurity"] = tree.missing_left, tree.impurity
     nodes["n_node_samples"], nodes["weighted_n_node_samples"] = tree.n_rows, tree.weight
+    if _KNOWS_CATEGORIES:
+        nodes["split_kind"] = np.where(tree.is_leaf, _LEAF_KIND, _NUMERIC_KIND)
     widths = np.array(tree.n_classes or [1] * tree.forest.n_values, np.intp)
     values = np.zeros((len(nodes), len(widths), widths.max()))
     values[:, np.arange(widths.max()) < widths[:, None]] = tree.values
-    built = Tree(n_features, widths, len(widths))
-    depth = int(node_depths(tree.forest).max())
-    built.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
-    return built
+    return _tree_of(nodes, values, int(node_depths(tree.forest).max()), n_features, widths)
 
 
 def readable_tree(tree: TreeView) -> Tree:
@@ -43,7 +53,13 @@ def readable_tree(tree: TreeView) -> Tree:
     return build_tree(tree, tree.feature, tree.thresholds(tree.schema.n_levels > 0), tree.schema.n_features)
 
 
-def target_attributes(trees: TreeView) -> dict[str, Any]:
+def fitted_attributes(trees: TreeView, n_features: int) -> dict[str, Any]:
+    """Return what scikit-learn's `fit` would leave on a tree or forest, besides the nodes."""
+    no_categories = {"is_categorical_": None} if _KNOWS_CATEGORIES else {}
+    return {**_target_attributes(trees), **no_categories, "n_features_in_": n_features}
+
+
+def _target_attributes(trees: TreeView) -> dict[str, Any]:
     """Return what a tree in one of scikit-learn's forests knows of the target: classes are numbered."""
     if not trees.n_classes:
         return {"n_outputs_": trees.forest.n_values}
@@ -165,14 +181,16 @@ def shared_parameters(kind: Any, parameters: dict[str, Any]) -> dict[str, Any]:
     """Return those of `parameters` that the estimator class `kind` takes."""
     if parameters["criterion"] == "mean_and_spread":  # which has the same leaves and impurities
         parameters = parameters | {"criterion": "squared_error"}
-    return {name: parameters[name] for name in kind._get_param_names() if name in parameters}
+    # scikit-learn's parameter of this name would have it encode columns that are numbers by then.
+    names = set(kind._get_param_names()) - {"categorical_features"}
+    return {name: value for name, value in parameters.items() if name in names}
 
 
 def members(trees: TreeView, parameters: dict[str, Any], attributes: dict[str, Any]) -> list[Any]:
     """Return an estimator for each tree. Its nodes are spelt out when they are first read."""
     kind: Any = MemberClassifier if trees.n_classes else MemberRegressor
     parameters = shared_parameters(kind, parameters)
-    attributes = {**attributes, **target_attributes(trees), "n_features_in_": trees.schema.n_features}
+    attributes = attributes | fitted_attributes(trees, trees.schema.n_features)
     estimators = [kind(**parameters) for _ in range(trees.forest.n_trees)]
     for index, estimator in enumerate(estimators):
         vars(estimator).update(attributes, _tree=trees.tree(index))
