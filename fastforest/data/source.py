@@ -27,6 +27,10 @@ class Source:
         Columns that are no features, such as a pandas index, but can be read by name.
     dropped : list of str
         Those of them that the user named. They must exist at fit, and need not at prediction.
+    skipped_files : sequence of str
+        The files of a folder that were not read.
+    skipped_lines : sequence of str
+        The lines of text files that are neither names nor rows, by number. It is complete after a `read`.
     n_rows : int or None
         The number of rows, if it is known before reading.
     """
@@ -37,6 +41,8 @@ class Source:
     stores_no_types = False
     left_out: Collection[str] = frozenset()
     dropped: Sequence[str] = ()
+    skipped_files: Sequence[str] = ()
+    skipped_lines: Sequence[str] = ()
     n_rows: int | None = None
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:

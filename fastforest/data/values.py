@@ -18,7 +18,7 @@ _PRIMITIVES = "INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 HALF_FLOAT FLOA
 
 def _type_ids(names: str) -> frozenset[int]:
     """Return Arrow's numbers for kinds of type, which are much quicker to look up than the types."""
-    return frozenset(pa.types.TypesEnum[name].value for name in names.split())
+    return frozenset(getattr(pa.lib, f"Type_{name}") for name in names.split())
 
 
 _PRIMITIVE_IDS = _type_ids(_PRIMITIVES)
