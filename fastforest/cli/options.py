@@ -9,7 +9,7 @@ from typing import Any
 
 from pyarrow import fs
 
-from fastforest.data.files import find_files
+from fastforest.data.folders import list_paths
 from fastforest.data.table import Table
 from fastforest.estimators.fitted import FittedTrees
 from fastforest.io.atomic import check_destination
@@ -82,7 +82,7 @@ def model_of(arguments: argparse.Namespace) -> Any:
 def check_output(output: str, inputs: Sequence[str]) -> None:
     """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
     target = check_destination(output)
-    for file in (file for path in inputs for file in find_files(path, None)) if target.exists() else ():
+    for file in list_paths(inputs, None).files if target.exists() else ():
         if isinstance(file.filesystem, fs.LocalFileSystem) and os.path.samefile(file.path, target):
             raise ValueError(f"The output {output} is also an input. Choose another name.")
 

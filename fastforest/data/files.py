@@ -1,132 +1,24 @@
-"""Parquet, Arrow IPC and CSV files: alone, in a list, or in a folder with hive partitions."""
+"""Parquet, Arrow IPC and CSV files as one source: alone, in a list, or in a folder with hive partitions."""
 
 import os
-import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import unquote
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow import fs
 
 from fastforest.data import values
-from fastforest.data.frames import as_tables
-from fastforest.data.limits import HOLD_BYTES, block_rows
-from fastforest.data.source import Source, TableSource, index_columns, quoted
+from fastforest.data.file_formats import ArrowPart, ParquetPart
+from fastforest.data.folders import list_paths
+from fastforest.data.limits import HOLD_BYTES
+from fastforest.data.source import Source, TableSource, quoted
+from fastforest.data.stored_file import File
+from fastforest.data.text import typed
 
 if TYPE_CHECKING:
     from fastforest.data.table import Table
 
-_NOT_DATA = re.compile(r"(\.(md|json|ya?ml|crc|log|ini)|/(readme|license)[^/]*)$", re.IGNORECASE)
-_BUFFER_BYTES = 2**16  # for each column; without a buffer, Arrow reads a row group whole, however large
-_THREADED_ROWS = 2000  # handing a shorter column to a thread costs more than decoding it
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-
-
-class File(NamedTuple):
-    """Where a file is, and the values that its folders' names give to all its rows."""
-
-    filesystem: fs.FileSystem
-    path: str
-    size: int
-    partition: dict[str, str]
-
-    def open(self) -> pa.NativeFile:
-        """Open the file's raw bytes."""
-        return self.filesystem.open_input_file(self.path)
-
-    @contextmanager
-    def blamed(self, hint: str = "") -> Iterator[None]:
-        """Name the file in the errors of Arrow's readers."""
-        try:
-            yield
-        except (FileNotFoundError, PermissionError):
-            raise
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
-            raise ValueError(f"Cannot read {self.path}: {error}{hint}") from error
-
-
-class ParquetPart(Source):
-    """One Parquet file."""
-
-    def __init__(self, file: File) -> None:
-        self.file = file
-        with file.blamed(), file.open() as stream:
-            reader = pq.ParquetFile(stream)
-            self.metadata, self.schema = reader.metadata, reader.schema_arrow
-        self.names = self.schema.names
-        self.left_out = index_columns(self.schema)
-        self.n_rows = self.metadata.num_rows
-        fields = zip(self.names, self.schema.types, strict=True)
-        self.text = {name for name, arrow_type in fields if values.family(arrow_type) == "text"}
-
-    @contextmanager
-    def _reader(self, names: list[str]) -> Iterator[pq.ParquetFile]:
-        """Yield a reader that keeps text as dictionaries, as Parquet stores it."""
-        text = [name for name in names if name in self.text]
-        with self.file.blamed(), self.file.open() as stream:
-            yield pq.ParquetFile(
-                stream,
-                metadata=self.metadata,
-                read_dictionary=text,
-                pre_buffer=False,
-                buffer_size=_BUFFER_BYTES,
-            )
-
-    def types(self, names: list[str]) -> list[pa.DataType]:
-        """Return the columns' types without reading any row."""
-        with self._reader(names) as reader:
-            return reader.read_row_groups([], columns=names).select(names).schema.types
-
-    def read(self, names: list[str]) -> Iterator[pa.Table]:
-        """Yield these columns in bounded memory."""
-        if self.metadata.num_rows <= block_rows(len(names)):
-            yield self._read_whole(names)
-            return
-        with self._reader(names) as reader:
-            yield reader.read_row_groups([], columns=names).select(names)
-            for batch in reader.iter_batches(block_rows(len(names)), columns=names):
-                yield pa.Table.from_batches([batch]).select(names)
-
-    def _read_whole(self, names: list[str]) -> pa.Table:
-        with self._reader(names) as reader:
-            return reader.read(names, use_threads=self.metadata.num_rows > _THREADED_ROWS).select(names)
-
-    def hold(self, names: list[str]) -> Source:
-        """Read a file that is surely small in one call, which is a fifth quicker than in batches."""
-        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
-        n_bytes = max(sum(group.total_byte_size for group in groups), 8 * self.metadata.num_rows * len(names))
-        return self if n_bytes > HOLD_BYTES else TableSource(self._read_whole(names))
-
-
-class ArrowPart(Source):
-    """One Arrow IPC file or stream, which is what Feather is."""
-
-    def __init__(self, file: File) -> None:
-        self.file = file
-        with file.blamed(), file.open() as stream:
-            self.is_stream = stream.read(4) != b"ARRO"
-            self.schema = self._reader(stream).schema
-        self.names = self.schema.names
-        self.left_out = index_columns(self.schema)
-
-    def _reader(self, stream: pa.NativeFile, fields: list[int] | None = None) -> pa.ipc.RecordBatchReader:
-        stream.seek(0)
-        open_reader = pa.ipc.open_stream if self.is_stream else pa.ipc.open_file
-        return open_reader(stream, options=pa.ipc.IpcReadOptions(included_fields=fields))
-
-    def read(self, names: list[str]) -> Iterator[pa.Table]:
-        """Yield these columns, batch by batch as they were written."""
-        with self.file.blamed(), self.file.open() as stream:
-            reader = self._reader(stream, [self.schema.get_field_index(name) for name in names])
-            batches = reader if self.is_stream else map(reader.get_batch, range(reader.num_record_batches))
-            for table in as_tables(batches, reader.schema, names):
-                # The file's offsets and dictionary indices are mapped as they are, unchecked.
-                table.validate(full=True)
-                yield table
 
 
 class FileSource(Source):
@@ -166,8 +58,7 @@ class FileSource(Source):
         for index, part in enumerate(self.parts):
             for table in part.read(stored):
                 if common is not None:
-                    with self.files[index].blamed():
-                        table = _cast(table, common)
+                    table = _cast(table, common, self.files[index].path)
                 for name in self.partitions.keys() & names:
                     column = self.partitions[name].take(np.full(len(table), index))
                     table = table.append_column(name, column)
@@ -197,24 +88,31 @@ def held_if_small(source: Source, names: list[str]) -> Source:
 def _common_type(name: str, types: list[pa.DataType]) -> pa.DataType:
     if all(other == types[0] for other in types):
         return types[0]
-    schemas = [pa.schema({name: values.value_type(arrow_type)}) for arrow_type in types]
-    if {values.family(other) for other in types if other != pa.null()} == {"text"}:
-        return pa.large_string()
+    types = [arrow_type for arrow_type in types if arrow_type != pa.null()]
+    schemas = [pa.schema({name: _plain_type(arrow_type)}) for arrow_type in types]
     try:
-        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except pa.ArrowException:
         found = quoted(list(dict.fromkeys(str(schema.types[0]) for schema in schemas)))
         raise ValueError(f"Column {name!r} has types that do not agree between files: {found}.") from None
+    return pa.dictionary(pa.int32(), common, ordered=True) if all(map(values.is_ordered, types)) else common
 
 
-def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    columns = [
-        column
-        if column.type == common
-        else pa.chunked_array([values.decoded(array).cast(common) for array in values.chunks(column)], common)
-        for column, common in zip(table.columns, schema.types, strict=True)
-    ]
-    return pa.table(columns, schema=schema)
+def _plain_type(arrow_type: pa.DataType) -> pa.DataType:
+    return pa.large_string() if values.family(arrow_type) == "text" else values.value_type(arrow_type)
+
+
+def _cast(table: pa.Table, schema: pa.Schema, path: str) -> pa.Table:
+    try:
+        return pa.table(list(map(_cast_column, table.columns, schema.types)), schema=schema)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise ValueError(f"Cannot read {path} in the types of the other files: {error}") from error
+
+
+def _cast_column(column: pa.ChunkedArray, common: pa.DataType) -> pa.ChunkedArray:
+    if column.type == common or values.is_ordered(common):
+        return column.cast(common)
+    return pa.chunked_array([values.decoded(array).cast(common) for array in values.chunks(column)], common)
 
 
 def _partition_columns(
@@ -224,20 +122,21 @@ def _partition_columns(
     columns = {}
     for key in dict.fromkeys(key for file in files for key in file.partition if key not in stored):
         cells = [file.partition.get(key, _NULL_PARTITION) for file in files]
-        columns[key] = column = pa.array(
-            [None if cell == _NULL_PARTITION else cell for cell in cells], pa.string()
-        )
-        for arrow_type in () if key in text else (pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us")):
-            with suppress(pa.ArrowInvalid):
-                columns[key] = column.cast(arrow_type)
-                break
+        column = pa.array([None if cell == _NULL_PARTITION else cell for cell in cells], pa.string())
+        columns[key] = column if key in text else typed(column)
     return columns
 
 
 def open_files(table: "Table") -> Source:
     """Return the reader for a table whose source is one or more paths."""
     paths = table.source if isinstance(table.source, list | tuple) else [table.source]
-    files = [file for path in paths for file in find_files(os.fspath(path), table.filesystem)]
+    files, skipped = list_paths(map(os.fspath, paths), table.filesystem)
+    source = _open_listed(files, table)
+    source.skipped_files = skipped
+    return source
+
+
+def _open_listed(files: list[File], table: "Table") -> Source:
     formats = {table.format or _format_of(file) for file in files}
     if len(formats) > 1:
         raise ValueError(f"The files must have one format, but are a mix of {quoted(sorted(formats))}.")
@@ -259,39 +158,3 @@ def _format_of(file: File) -> str:
     if start == b"ARROW1" or start.startswith(b"\xff\xff\xff\xff"):
         return "arrow"
     return "parquet" if start.startswith(b"PAR1") or file.path.endswith(".parquet") else "csv"
-
-
-def find_files(path: str, filesystem: fs.FileSystem | None) -> list[File]:
-    """Return the file at a path or URI, or the data files in the folder there."""
-    if filesystem is None and "://" in path:
-        filesystem, path = fs.FileSystem.from_uri(path)
-    elif filesystem is None:
-        filesystem, path = fs.LocalFileSystem(), os.path.expanduser(path)
-    elif not isinstance(filesystem, fs.FileSystem):
-        filesystem = fs.PyFileSystem(fs.FSSpecHandler(filesystem))
-    info = filesystem.get_file_info(path)
-    if info.type == fs.FileType.NotFound:
-        raise FileNotFoundError(f"No such file or folder: {path!r}")
-    if info.is_file:
-        return [File(filesystem, path, info.size, {})]
-    if info.type != fs.FileType.Directory:
-        raise ValueError(f"{path} is not a regular file or a folder. Save its contents to a file.")
-    return _files_in_folder(path.rstrip("/") or "/", filesystem)
-
-
-def _files_in_folder(folder: str, filesystem: fs.FileSystem) -> list[File]:
-    files = []
-    for info in filesystem.get_file_info(fs.FileSelector(folder, recursive=True)):
-        steps = info.path.removeprefix(folder).strip("/").split("/")
-        is_hidden = any(step.startswith((".", "_")) and "=" not in step for step in steps)
-        if info.is_file and info.size and not is_hidden and not _NOT_DATA.search(info.path):
-            pairs = (step.split("=", 1) for step in steps[:-1] if "=" in step)
-            files.append(File(filesystem, info.path, info.size, {unquote(k): unquote(v) for k, v in pairs}))
-    if not files:
-        raise ValueError(f"The folder {folder} holds no data files.")
-    return sorted(files, key=lambda file: _natural_order(file.path))
-
-
-def _natural_order(path: str) -> tuple[list[str | int], str]:
-    """Sort part-2 before part-10, the order in which they were written."""
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", path))], path

@@ -1,4 +1,4 @@
-"""Data frames, Arrow streams and pyarrow datasets. pandas and polars are never imported here."""
+"""Data frames and Arrow streams. pandas and polars are never imported here."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fastforest.data.limits import HOLD_BYTES, block_rows
 from fastforest.data.matrices import to_arrow
 from fastforest.data.source import Source, generated_names, held, index_columns
 
@@ -112,27 +111,6 @@ class StreamSource(Source):
     def hold(self, names: list[str]) -> Source:
         """Keep the rows, whatever their size."""
         return held(self, names)
-
-
-class DatasetSource(Source):
-    """A pyarrow dataset."""
-
-    def __init__(self, dataset: Any) -> None:
-        self.dataset = dataset
-        self.names = dataset.schema.names
-        self.left_out = index_columns(dataset.schema)
-
-    def read(self, names: list[str]) -> Iterator[pa.Table]:
-        """Yield these columns, reading little ahead."""
-        scanner = self.dataset.scanner(
-            columns=names, batch_size=block_rows(len(names)), batch_readahead=1, fragment_readahead=1
-        )
-        return as_tables(scanner.to_batches(), scanner.projected_schema, names)
-
-    def hold(self, names: list[str]) -> Source:
-        """Keep the columns if they are small."""
-        self.n_rows = self.dataset.count_rows()
-        return held(self, names) if 8 * self.n_rows * len(names) <= HOLD_BYTES else self
 
 
 def as_tables(batches: Iterable[pa.RecordBatch], schema: pa.Schema, names: list[str]) -> Iterator[pa.Table]:

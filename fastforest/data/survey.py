@@ -104,7 +104,7 @@ def survey_columns(
     """
     surveys: dict[str, _LevelSurvey | _RangeSurvey] = {}
     types = dict(zip(names, source.types(names), strict=True))
-    ordered = _ordered_categories(source, [name for name in names if _is_ordered(types[name])])
+    ordered = _ordered_categories(source, [name for name in names if values.is_ordered(types[name])])
     for index, (name, arrow_type) in enumerate(types.items()):
         family = values.family(arrow_type)
         if family is None:
@@ -128,10 +128,6 @@ def survey_columns(
     return {
         index: columns[name] for index, name in enumerate(names) if columns.get(name, NUMBER) is not NUMBER
     }
-
-
-def _is_ordered(arrow_type: pa.DataType) -> bool:
-    return pa.types.is_dictionary(arrow_type) and arrow_type.ordered and bool(values.family(arrow_type))
 
 
 def _ordered_categories(source: Source, names: list[str]) -> dict[str, Column]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fastforest.data.frames import DatasetSource, PandasSource, PolarsSource, StreamSource
+from fastforest.data.frames import PandasSource, PolarsSource, StreamSource
 from fastforest.data.matrices import MatrixSource, to_arrow
 from fastforest.data.source import Source, TableSource
 
@@ -129,6 +129,8 @@ def open_source(X: Any) -> Source:
     if is_instance(X, "polars", "DataFrame") or is_instance(X, "polars", "LazyFrame"):
         return PolarsSource(X)
     if is_instance(X, "pyarrow.dataset", "Dataset"):
+        from fastforest.data.arrow_datasets import DatasetSource
+
         return DatasetSource(X)
     if isinstance(X, np.ndarray) and X.ndim == 1:
         return TableSource(pa.table({name: to_arrow(X[name], name) for name in X.dtype.names or ()}))

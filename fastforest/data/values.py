@@ -46,6 +46,11 @@ def family(arrow_type: pa.DataType) -> str | None:
     return _FAMILY_OF_ID.get(value_type(arrow_type).id)
 
 
+def is_ordered(arrow_type: pa.DataType) -> bool:
+    """Tell whether a type is a dictionary of usable values in a declared order."""
+    return pa.types.is_dictionary(arrow_type) and arrow_type.ordered and bool(family(arrow_type))
+
+
 def is_primitive(arrow_type: pa.DataType) -> bool:
     """Tell whether a type is an integer or a float, without any encoding."""
     return arrow_type.id in _PRIMITIVE_IDS
