@@ -21,7 +21,7 @@ from sklearn.base import clone
 from fastforest.dask.inputs import SpreadColumns, spread
 from fastforest.dask.ranks import ClusterRanks, capacity_of, preferring
 from fastforest.data.bins import Bins
-from fastforest.data.dataset import Dataset, choose_features, with_features
+from fastforest.data.dataset import Dataset, choose_features, unused_columns, with_features
 from fastforest.data.ranking import rank_training
 from fastforest.data.schema import Schema
 from fastforest.engine.forest import starts_of
@@ -95,6 +95,7 @@ def _fit(estimator: Estimator, data: Any, vectors: dict[str, Any], client: Clien
     blank = clone(estimator).set_params(categorical_features=None, random_state=None)
     rows = client.submit(_read_rows, blank, source.part([*named, names[0]], names[:1]), vectors, pure=False)
     dataset = rows.result()
+    dataset.left_out["columns"] = unused_columns(source, named)  # the task was shown only one feature
     encoded = estimator._encode_target(dataset)
 
     slabs = _submit_slabs(client, estimator, source, names, categorical, rows, dataset.n_rows)

@@ -40,6 +40,8 @@ class Dataset:
         Returns a new iterator over the encoded blocks, in row order. Blocks must not be written to.
     kept : ndarray or None
         Which of the rows read were kept, if not all.
+    left_out : dict of str to list of str
+        The "lines", "files" and "columns" of the input that were not used. Lines are given by number only.
     """
 
     schema: Schema
@@ -51,6 +53,7 @@ class Dataset:
     groups: np.ndarray | None
     blocks: Callable[[], Iterator[Any]] = field(repr=False)
     kept: np.ndarray | None = None
+    left_out: dict[str, list[str]] = field(default_factory=lambda: {"lines": [], "files": [], "columns": []})
 
 
 def read_training(
@@ -112,7 +115,18 @@ def read_training(
         groups=targets.kept_groups(vectors["groups"], kept) if "groups" in vectors else None,
         blocks=features.block_maker(schema, kept),
         kept=kept,
+        left_out={
+            "lines": list(source.skipped_lines),
+            "files": list(source.skipped_files),
+            "columns": unused_columns(source, named_columns(named)),
+        },
     )
+
+
+def unused_columns(source: Source, taken: list[str]) -> list[str]:
+    """Return the columns that are neither features nor `taken` as a target, weights or groups."""
+    unused = set(source.left_out).difference(taken)
+    return [name for name in source.names if name in unused] if unused else []
 
 
 def choose_features(
