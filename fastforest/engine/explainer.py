@@ -1,6 +1,7 @@
 """Divide the work of explaining rows into launches of the kernel in `shapley`."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import roots_sh_legendre
@@ -17,8 +18,20 @@ from fastforest.engine.values import values_of
 _MAX_VECTORS = 8  # a task's rows are the bits of an integer
 _WINDOW = 32  # and so are the values, such as classes, that one pass explains
 _TREE_GROUPS = 8  # fixed, so that neither threads nor batches change the order of a sum
+# Every level of a path holds every point of a pass. Deeper paths need more points, so without a limit
+# memory would grow with the square of the depth.
+_POINTS_PER_PASS = 32
 _CELLS_PER_WORKER = 2**22
 _WORK_PER_LAUNCH = 2**30  # about a second, so that Python sees Ctrl-C
+
+
+class _Pass(NamedTuple):
+    """Some of the quadrature's points, as the fields of `Model` that describe them."""
+
+    points: np.ndarray
+    point_weights: np.ndarray
+    n_points: int
+    n_padded: int
 
 
 class Explainer:
@@ -42,8 +55,7 @@ class Explainer:
         self._n_levels = int(node_depths(forest, n_workers).max()) + 1
         n_players, window = int(player_of.max()) + 1, min(forest.n_values, _WINDOW)
         n_points = max(1, (min(self._n_levels - 1, n_players) + 1) // 2)
-        n_padded = -(-n_points // LANES) * LANES
-        points, point_weights = (np.resize(array, n_padded) for array in roots_sh_legendre(n_points))
+        self._passes = _quadrature_passes(n_points, forest.n_trees)
         self._model = Model(
             routes=forest.routes,
             values=values_of(forest),
@@ -51,10 +63,7 @@ class Explainer:
             offsets=np.zeros(forest.n_values) if len(forest.entry_start) else self.expected,
             weight=weight,
             player_of=as_input(player_of, np.int64),
-            points=points,
-            point_weights=point_weights / forest.n_trees,
-            n_points=n_points,
-            n_padded=n_padded,
+            **self._passes[0]._asdict(),
             n_players=n_players,
             n_trees=forest.n_trees,
             n_groups=min(forest.n_trees, _TREE_GROUPS),
@@ -72,13 +81,17 @@ class Explainer:
         row_work = self._n_nodes * model.n_points * model.n_windows
         launch_rows = min(_CELLS_PER_WORKER // row_cells, _WORK_PER_LAUNCH * self.n_workers // row_work)
         step = max(1, launch_rows // block_rows) * block_rows
-        out = np.empty((len(ranks), model.n_players, len(self.expected)))
-        for first in range(0, len(ranks), step):
-            out[first : first + step] = self._launch(ranks[first : first + step], paths, n_vectors)
+        out = np.zeros((len(ranks), model.n_players, len(self.expected)))
+        for quadrature in self._passes:
+            model = model._replace(**quadrature._asdict())
+            for first in range(0, len(ranks), step):
+                out[first : first + step] += self._launch(
+                    model, ranks[first : first + step], paths, n_vectors
+                )
         return out
 
-    def _launch(self, ranks: np.ndarray, paths: Path, n_vectors: int) -> np.ndarray:
-        model, block_rows = self._model, n_vectors * LANES
+    def _launch(self, model: Model, ranks: np.ndarray, paths: Path, n_vectors: int) -> np.ndarray:
+        block_rows = n_vectors * LANES
         n_blocks = -(-len(ranks) // block_rows)
         blocks = np.resize(ranks, (n_blocks, block_rows, ranks.shape[1])).transpose(0, 2, 1)
         totals = np.zeros(
@@ -110,6 +123,19 @@ class Explainer:
             sums=floats(size * model.window),
             ratios=floats(2 * model.n_padded),
         )
+
+
+def _quadrature_passes(n_points: int, n_trees: int) -> list[_Pass]:
+    """Divide the points among passes over the trees, the largest first. Their credits add up."""
+    all_points, all_weights = roots_sh_legendre(n_points)
+    passes = []
+    for first in range(0, n_points, _POINTS_PER_PASS):
+        points, weights = (array[first : first + _POINTS_PER_PASS] for array in (all_points, all_weights))
+        n_padded = -(-len(points) // LANES) * LANES
+        passes.append(
+            _Pass(np.resize(points, n_padded), np.resize(weights / n_trees, n_padded), len(points), n_padded)
+        )
+    return passes
 
 
 def _expected_values(forest: Forest, tree_weights: np.ndarray) -> np.ndarray:

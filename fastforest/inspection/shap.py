@@ -6,7 +6,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
+from fastforest.data.ranking import rank_blocks
 from fastforest.data.source import generated_names
 from fastforest.engine.explainer import Explainer
 from fastforest.engine.forest import Forest
@@ -30,6 +32,9 @@ class Explanation:
         What each column adds to each row's prediction. A classifier has an output for each class.
     base_values : ndarray of shape (n_rows,) or (n_rows, n_outputs)
         The prediction when no column is known. With a row's values, it sums to the row's prediction.
+    data : ndarray of shape (n_rows, n_columns)
+        The rows as the model sees them: a category is its level's code, and a time is in seconds.
+        A missing value is NaN, and so is an unseen level, or a category that no tree splits.
     feature_names : list of str
         The names of the columns.
     output_names : list of str or None
@@ -38,6 +43,7 @@ class Explanation:
 
     values: np.ndarray
     base_values: np.ndarray
+    data: np.ndarray
     feature_names: list[str]
     output_names: list[str] | None
 
@@ -55,26 +61,32 @@ def shap_values(model: Any, X: Any) -> Explanation:
     Returns
     -------
     Explanation
-        With ``values``, ``base_values``, ``feature_names`` and ``output_names``.
+        With ``values``, ``base_values``, ``data``, ``feature_names`` and ``output_names``.
     """
     model = fitted_forest(model)
-    return explain_ranks(model, model._rank(X))
+    return explain_blocks(model, model.schema_.encode(X, type(model).__name__))
 
 
-def explain_ranks(model: BaseForest, blocks: Iterable[np.ndarray]) -> Explanation:
-    """Return the explanation of blocks of ranks."""
+def explain_blocks(model: BaseForest, blocks: Iterable[np.ndarray | sparse.csr_array]) -> Explanation:
+    """Return the explanation of blocks of encoded rows."""
     schema, forest, n_workers = model.schema_, model.forest_, count_workers(model.n_jobs)
     explainer = _explainers.get(forest)
     if explainer is None or explainer.n_workers != n_workers:
         explainer = _explainers[forest] = Explainer(forest, schema.column_of_feature, n_workers)
-    values, expected = join_rows([explainer.explain(ranks) for ranks in blocks]), explainer.expected
+    credits: list[np.ndarray] = []
+    cells = []
+    first_features = schema.column_of_feature.searchsorted(np.arange(schema.n_columns))
+    for block in blocks:
+        credits += map(explainer.explain, rank_blocks([block], model.bins_, n_workers))
+        cells.append((block if isinstance(block, np.ndarray) else block.toarray())[:, first_features])
+    values, data, expected = join_rows(credits), join_rows(cells), explainer.expected
     if trees_of(model).n_classes == (2,):
         values, expected = np.concatenate([0 - values, values], axis=2), np.append(1 - expected, expected)
     names, outputs = schema.names or generated_names(schema.n_columns), output_names(model)
     base_values = np.tile(expected, (len(values), 1))
     if outputs is None:
-        return Explanation(values[:, :, 0], base_values[:, 0], names, None)
-    return Explanation(values, base_values, names, outputs)
+        return Explanation(values[:, :, 0], base_values[:, 0], data, names, None)
+    return Explanation(values, base_values, data, names, outputs)
 
 
 def output_names(model: Any) -> list[str] | None:

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from fastforest.estimators.labelled import fitted_forest
-from fastforest.inspection.shap import explain_ranks
-from fastforest.plot.rows import answer_names, answers, dense, output_of, ranks_of
+from fastforest.inspection.shap import explain_blocks
+from fastforest.plot.rows import answer_names, answers, dense, output_of
 from fastforest.plot.style import BLUE, GREY, LITERAL, RED, axes_or_new, number_text, shorten
 
 
@@ -39,7 +39,7 @@ def shap_waterfall(
     answer = answers(model, encoded)[0]
     default = int(answer.argmax()) if hasattr(model, "classes_") else 0
     index = default if output is None else output_of(model, output)
-    result = explain_ranks(model, [ranks_of(model, encoded)])
+    result = explain_blocks(model, [encoded])
     values, base = result.values.reshape(-1, len(answer))[:, index], result.base_values.ravel()[index]
     order = np.argsort(-np.abs(values), kind="stable")
     shown = order if len(order) <= top + 1 else order[:top]
@@ -69,6 +69,8 @@ def _value_text(model: Any, encoded: np.ndarray, column: int) -> str:
     schema = model.schema_
     feature = schema.column_of_feature.searchsorted(column)
     value, kind = encoded[feature], schema.columns[column].kind
+    if kind == "category" and not schema.columns[column].levels:  # no tree splits it, so they are forgotten
+        return "any level"
     if kind == "category" and np.isnan(value):
         return "missing or unseen"
     if kind == "number" and value != np.round(value):

@@ -1,7 +1,9 @@
+import tracemalloc
 import weakref
 from itertools import combinations
 from math import comb
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from sklearn import ensemble
 from sklearn.exceptions import NotFittedError
 
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+from fastforest.estimators.parameters import count_workers
 from fastforest.inspection import shap_values
 
 
@@ -86,6 +89,38 @@ def test_a_tree_with_150_columns_on_one_path():
     result = shap_values(model, X)
     assert model.get_depth() == 150
     assert_allclose(result.base_values + result.values.sum(axis=1), model.predict(X), atol=1e-12, rtol=0)
+
+
+def test_memory_grows_only_in_proportion_to_depth():
+    X = np.eye(601, 600)
+    model = DecisionTreeRegressor().fit(X, np.random.default_rng(0).normal(size=601))
+    assert model.get_depth() == 600
+    shap_values(model, X[:2])  # so that loading the kernel is not counted
+    tracemalloc.start()
+    result = shap_values(model, X[:2])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8_000 * 600 * count_workers(model.n_jobs)
+    assert_allclose(result.base_values + result.values.sum(axis=1), model.predict(X[:2]), atol=1e-10)
+
+
+@pytest.mark.parametrize("contain", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_data_is_a_copy_of_the_rows(contain):
+    X = np.random.default_rng(0).normal(size=(30, 3)).clip(0)
+    data = shap_values(DecisionTreeRegressor().fit(X, X[:, 0]), contain(X)).data
+    assert_array_equal(data, X)
+    assert not np.shares_memory(data, X)
+
+
+def test_the_shap_package_plots_every_kind_of_column():
+    plt.switch_backend("Agg")
+    X, y = mixed_table(60)
+    result = shap_values(RandomForestRegressor(3, random_state=0).fit(X, y), X)
+    assert result.data.shape == X.shape
+    explanation = shap.Explanation(**vars(result))
+    for name in X:
+        shap.plots.scatter(explanation[:, name], color=explanation, show=False)
+    plt.close("all")
 
 
 def test_a_large_offset_costs_no_precision():
