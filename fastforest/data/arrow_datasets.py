@@ -100,9 +100,12 @@ def _exceeds_nanoseconds(part: ParquetPart, name: str) -> bool:
 def _files_of(dataset: ds.Dataset) -> list[File]:
     if isinstance(dataset, ds.UnionDataset):
         return [file for child in dataset.children for file in _files_of(child)]
-    if not isinstance(dataset, ds.FileSystemDataset) or dataset.filesystem is None:
+    if not isinstance(dataset, ds.FileSystemDataset):
+        return []
+    # `dataset.filesystem` crashes Python if there is none, and `get_fragments` refuses a filtered dataset.
+    filesystem = getattr(next(dataset._get_fragments(None), None), "filesystem", None)
+    if filesystem is None:
         return []
     # The dataset that a table's own library makes has paths from the table's root, so its log is not found.
-    refuse_tables_above(dataset.filesystem, dataset.files)
-    infos = dataset.filesystem.get_file_info(dataset.files)
-    return [File.found(dataset.filesystem, info, {}) for info in infos]
+    refuse_tables_above(filesystem, dataset.files)
+    return [File.found(filesystem, info, {}) for info in filesystem.get_file_info(dataset.files)]

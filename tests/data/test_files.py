@@ -81,6 +81,14 @@ def test_a_dataset_from_a_tables_own_library_is_read(tmp_path):
     assert read(ds.dataset(["day=1/0.parquet"], filesystem=from_root)) == ROWS
 
 
+def test_datasets_of_buffers_and_with_filters_are_read(tmp_path):
+    path, parquet = save(tmp_path / "0.parquet"), ds.ParquetFileFormat()
+    for fragment in parquet.make_fragment(pa.py_buffer(path.read_bytes())), *ds.dataset(path).get_fragments():
+        dataset = ds.FileSystemDataset([fragment], ROWS.schema, parquet)
+        assert read(dataset) == ROWS
+        assert read(dataset.filter(ds.field("a") > 1)) == ROWS[1:]
+
+
 def test_any_folder_may_be_called_metadata(tmp_path):
     save(tmp_path / "metadata" / "train.metadata.json")
     assert read(save(tmp_path / "data" / "train.parquet").parent) == ROWS
