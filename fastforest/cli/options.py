@@ -31,6 +31,7 @@ TABLE_OPTIONS: dict[str, dict[str, Any]] = {
     "format": {"choices": ["parquet", "arrow", "csv"], "help": "the files' format"},
     "delimiter": {"type": _delimiter, "metavar": "CHAR", "help": "the character between fields, or 'tab'"},
     "encoding": {"metavar": "NAME", "help": "the encoding of a CSV file"},
+    "quotes": {"action": argparse.BooleanOptionalAction, "help": "whether double quotes enclose cells"},
     "header": {"action": argparse.BooleanOptionalAction, "help": "whether a CSV file has a row of names"},
     "skip_rows": {"type": int, "metavar": "N", "help": "the number of lines above the header"},
     "skip_footer": {"type": int, "metavar": "N", "help": "the number of rows at the end that are no data"},

@@ -13,6 +13,7 @@ from pyarrow import csv, parquet
 from fastforest.cli.options import NAME_LIST, add_data, add_model, check_output, model_of, table_of
 from fastforest.cli.reports import Report, row_progress
 from fastforest.data import values
+from fastforest.data.source import generated_names
 from fastforest.data.targets import count_rows
 from fastforest.io.atomic import replacing
 
@@ -36,15 +37,25 @@ def run(arguments: argparse.Namespace) -> Report:
     if suffix not in (".parquet", *_DELIMITERS):
         raise ValueError(f"The output must end in .parquet, .csv or .tsv, but is {arguments.output}.")
     check_output(arguments.output, [arguments.model, *arguments.data])
-    batches = model_of(arguments).predict_batches(
-        table_of(arguments), keep=arguments.keep, probabilities=arguments.probabilities
-    )
+    batches = _batches(arguments)
     if suffix in _DELIMITERS:
         batches = map(_without_formulas, batches)
     with replacing(arguments.output) as file:
         n_rows, names = _write(batches, file, suffix)
     facts = {"rows": n_rows, "columns": names, "output": arguments.output}
     return Report(facts, f"Wrote {count_rows(n_rows)} to {arguments.output}")
+
+
+def _batches(arguments: argparse.Namespace) -> Iterator[pa.RecordBatch]:
+    """Yield at least one batch, so that data without rows still gives a file with the right columns."""
+    model, batch = model_of(arguments), None
+    options = {"keep": arguments.keep, "probabilities": arguments.probabilities}
+    for batch in model.predict_batches(table_of(arguments), **options):
+        yield batch
+    if batch is None:
+        names = model.schema_.names or generated_names(model.n_features_in_)
+        blank = pa.table({name: pa.nulls(1, pa.string()) for name in [*names, *arguments.keep]})
+        yield next(model.predict_batches(blank, **options))[:0]
 
 
 def _write(batches: Iterator[pa.RecordBatch], file: BinaryIO, suffix: str) -> tuple[int, list[str]]:
@@ -72,6 +83,8 @@ def _as_plain_text(cells: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     kind = values.value_type(cells.type)
     if values.family(kind) != "text" and "binary" not in str(kind):
+        return cells
+    if not len(cells):
         return cells
     cells = values.decoded(next(values.chunks(pa.chunked_array([cells])))).cast(pa.string())
     is_formula = pc.match_substring_regex(cells, _FORMULA)

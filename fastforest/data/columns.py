@@ -1,7 +1,8 @@
 """One column of a schema: what was learnt about it at fit, and how its values become floats."""
 
 import math
-from dataclasses import dataclass, fields
+from collections import Counter
+from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from functools import cached_property
 from itertools import pairwise
@@ -14,7 +15,9 @@ import pyarrow.compute as pc
 from fastforest.data import values
 from fastforest.data.anchors import Anchors
 from fastforest.data.limits import MAX_LEVELS
-from fastforest.data.source import MISSING_MARKERS
+from fastforest.data.spellings import all_folded, folded
+from fastforest.data.text import BOOLEAN, Reading, first_misfit, parse_any
+from fastforest.data.zones import find_zone, utc_offsets
 
 KINDS = ("number", "category", "timestamp", "duration")
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -44,6 +47,8 @@ class Column:
         Which of "hour", "weekday" and "month" follow a timestamp as features of their own.
     anchors : tuple of int
         Exact training values (nanoseconds for times), kept only if float64 would merge some.
+    reading : Reading
+        How the column's text was written at fit, and so how text is read at prediction.
     """
 
     kind: str = "number"
@@ -54,6 +59,12 @@ class Column:
     anchors: tuple[int, ...] = ()
     ordered: bool = False
     was_text: bool = False
+    reading: Reading = field(default=Reading(), compare=False)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the column is encoded as its own float value."""
+        return self == NUMBER
 
     @property
     def n_levels(self) -> int:
@@ -80,17 +91,49 @@ class Column:
         """How to read the column from text: exactly, if cleaning a cell could lose one of the levels."""
         if not self.is_text:
             return self.kind
-        is_clean = all(
-            level == level.strip() and level not in ("", *MISSING_MARKERS) for level in self.levels
-        )
+        markers = self.reading.markers
+        is_clean = all(level == level.strip() and level not in markers for level in self.levels)
         return "text" if is_clean or self.n_pooled else "exact text"
 
     def code_of(self, key: Any) -> float:
-        """Return a value's code. Unseen text is tried again trimmed, as the cells of a CSV file were."""
+        """Return a value's code. Unseen text is tried again trimmed, and then in any case or Unicode form."""
         code = self.code_of_level.get(key)
-        if code is None and self.is_text and not self.n_pooled:
-            code = self.code_of_level.get(key.strip())
+        if code is None and self.is_text:
+            code = self._code_of_trimmed.get(key.strip())
+            code = self._code_of_folded.get(folded(key)) if code is None else code
         return self.other_code if code is None else code
+
+    @cached_property
+    def _code_of_folded(self) -> dict[str, float]:
+        """The code of each folded level that stands for only one."""
+        keys = all_folded(self._text_levels).to_pylist()
+        counts = Counter(keys)
+        return {key: float(code) for code, key in enumerate(keys) if counts[key] == 1}
+
+    @cached_property
+    def _code_of_trimmed(self) -> dict[str, float]:
+        """The code of each level, and NaN for the markers of missing values that are not among them."""
+        markers = self.reading.markers
+        taken = {folded(level) for level in self.levels if level.strip() in markers}
+        absent = {marker: math.nan for marker in markers if folded(marker) not in taken}
+        return absent | {level: float(code) for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _second_chances(self) -> list[tuple[pa.Array, np.ndarray]]:
+        """The keys and codes of `_code_of_trimmed` and `_code_of_folded`, as arrays."""
+        lookups = self._code_of_trimmed, self._code_of_folded
+        return [
+            (pa.array(list(codes), pa.large_string()), np.array(list(codes.values()))) for codes in lookups
+        ]
+
+    def _unseen_codes(self, keys: pa.Array) -> np.ndarray:
+        """Do as `code_of` does for text that is no level."""
+        codes = np.full(len(keys), self.other_code)
+        spellings = pc.utf8_trim_whitespace(keys), all_folded(keys)
+        for spelt, (known, known_codes) in reversed(list(zip(spellings, self._second_chances, strict=True))):
+            found = pc.index_in(spelt, known)
+            codes[found.is_valid().to_numpy(zero_copy_only=False)] = known_codes[found.drop_null().to_numpy()]
+        return codes
 
     @cached_property
     def _text_levels(self) -> pa.Array:
@@ -102,12 +145,14 @@ class Column:
 
     def fits_float32(self, arrow_type: pa.DataType) -> bool:
         """Tell whether float32 holds this column's encoding of an Arrow type exactly."""
-        return self.kind == "category" or (self is NUMBER and values.fits_float32(arrow_type))
+        return self.kind == "category" or (self.is_plain and values.fits_float32(arrow_type))
 
     def encode(self, array: pa.Array, out: np.ndarray, name: str) -> None:
         """Write the features of an array into the columns of `out`."""
         if array.null_count == len(array):
             out[:] = np.nan
+        elif self._is_written(array.type):
+            self.encode(self._parsed(array, name), out, name)
         elif not self._accepts(array.type):
             self._encode_other_type(array, out, name)
         elif self.kind == "category":
@@ -121,6 +166,20 @@ class Column:
             if self.parts:
                 for index, part in enumerate(values.time_parts(array, self.parts, self.time_zone), 1):
                     out[:, index] = part
+
+    def _is_written(self, arrow_type: pa.DataType) -> bool:
+        """Tell whether values must be parsed first. A date such as 20240131 may come as an integer."""
+        if self.reading.date_format and pa.types.is_integer(arrow_type):
+            return True
+        return not self.is_text and values.family(arrow_type) == "text"
+
+    def _parsed(self, array: pa.Array, name: str) -> pa.Array:
+        cells = self.reading.cleaned(values.decoded(array).cast(pa.large_string()))
+        is_time = self.kind in ("timestamp", "duration")
+        forms = self.reading.date_forms() if is_time else [*self.reading.number_forms(), BOOLEAN]
+        if (parsed := parse_any(cells, forms)) is None:
+            raise self._other_type_error(name, "text", first_misfit(cells, forms))
+        return parsed
 
     def _accepts(self, arrow_type: pa.DataType) -> bool:
         family = values.family(arrow_type)
@@ -143,10 +202,12 @@ class Column:
         if family == self.kind:
             was, now = ("no", "one") if self.time_zone is None else ("a", "none")
             raise ValueError(f"Column {name!r} had {was} time zone at fit, but has {now} now.")
+        raise self._other_type_error(name, family, present[0].as_py())
+
+    def _other_type_error(self, name: str, family: str, example: object) -> ValueError:
         was = "text" if self.is_text else _FAMILY_WORDS.get(self.kind, "numbers")
-        raise ValueError(
-            f"Column {name!r} held {was} at fit, but holds {_FAMILY_WORDS[family]} now, "
-            f"such as {present[0].as_py()!r}."
+        return ValueError(
+            f"Column {name!r} held {was} at fit, but holds {_FAMILY_WORDS[family]} now, such as {example!r}."
         )
 
     def _codes(self, array: pa.Array) -> np.ndarray:
@@ -156,11 +217,11 @@ class Column:
         keys = values.level_keys(values.decoded(array))
         if self.is_text and len(keys) * 4 > len(self.levels):
             found = pc.index_in(keys, self._text_levels)
-            if found.null_count > keys.null_count and not self.n_pooled:
-                found = pc.coalesce(found, pc.index_in(pc.utf8_trim_whitespace(keys), self._text_levels))
-            if self.n_pooled:
-                return values.with_nan(found.fill_null(len(self.levels)).to_numpy(), keys)
-            return found.to_numpy(zero_copy_only=False)
+            codes = found.to_numpy(zero_copy_only=False, writable=True)
+            if found.null_count > keys.null_count:
+                is_unseen = pc.and_(found.is_null(), keys.is_valid())
+                codes[is_unseen.to_numpy(zero_copy_only=False)] = self._unseen_codes(keys.filter(is_unseen))
+            return codes
         # Python compares integers with floats exactly, and a few keys are not worth hashing all levels.
         distinct = keys.dictionary_encode(null_encoding="encode")
         codes = np.array(list(map(self.code_of, distinct.dictionary.to_pylist())))
@@ -180,24 +241,32 @@ class Column:
             return str(self._anchors.value_at(value)) if self.anchors else _number_text(value)
         if self.kind == "duration":
             return ("-" if value < 0 else "") + str(timedelta(seconds=abs(value)))
+        return self._instant_text(value)
+
+    def _instant_text(self, seconds: float) -> str:
         if self.anchors:
-            instant = pa.array([self._anchors.value_at(value)], pa.timestamp("ns", self.time_zone))
-        elif value == int(value):
-            instant = pa.array([int(value)], pa.timestamp("s", self.time_zone))
+            ticks, unit, per_second = self._anchors.value_at(seconds), "ns", values.NANOSECONDS
+        elif seconds == int(seconds):
+            ticks, unit, per_second = int(seconds), "s", 1
         else:
-            instant = pa.array([round(value * 1e6)], pa.timestamp("us", self.time_zone))
-        return instant.cast(pa.string())[0].as_py().removesuffix(" 00:00:00")
+            ticks, unit, per_second = round(seconds * 1e6), "us", 10**6
+        offset = int(utc_offsets(np.array([ticks // per_second]), self.time_zone or "+00:00")[0])
+        text = pa.array([ticks + offset * per_second], pa.timestamp(unit)).cast(pa.string())[0].as_py()
+        if self.time_zone in (None, "UTC"):
+            return f"{text}Z" if self.time_zone else text.removesuffix(" 00:00:00")
+        return f"{text}{'-' if offset < 0 else '+'}{abs(offset) // 3600:02}{abs(offset) // 60 % 60:02}"
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that differ from a plain number's, as JSON values."""
         state = {field.name: getattr(self, field.name) for field in fields(self)}
+        state["reading"] = self.reading.to_dict()
         return {key: list(value) if type(value) is tuple else value for key, value in state.items() if value}
 
     @classmethod
     def from_dict(cls, state: Any) -> "Column":
         """Rebuild a column from `to_dict`, raising ValueError if it is damaged."""
         types = dict(kind=str, levels=list, n_pooled=int, time_zone=str, parts=list, anchors=list)
-        types |= dict(ordered=bool, was_text=bool)
+        types |= dict(ordered=bool, was_text=bool, reading=dict)
         if not isinstance(state, dict) or any(
             type(value) is not types.get(key) for key, value in state.items()
         ):
@@ -205,10 +274,10 @@ class Column:
                 "The schema is damaged: a column has an unknown field, or one of the wrong type."
             )
         arguments: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in state.items()}
-        column = cls(**arguments)
-        for field, is_valid in column._validity().items():
+        column = cls(**arguments | {"reading": Reading.from_dict(state.get("reading", {}))})
+        for name, is_valid in column._validity().items():
             if not is_valid:
-                raise ValueError(f"The schema is damaged: a column has an invalid {field!r}.")
+                raise ValueError(f"The schema is damaged: a column has an invalid {name!r}.")
         return column
 
     def _validity(self) -> dict[str, bool]:
@@ -223,7 +292,7 @@ class Column:
             "ordered": not self.ordered or (bool(self.levels) and not self.n_pooled),
             "was_text": not self.was_text or (is_category and not self.levels),
             "n_pooled": self.n_pooled == 0 or (is_category and self.n_pooled > 0),
-            "time_zone": self.time_zone is None or (is_timestamp and _is_zone(self.time_zone)),
+            "time_zone": self.time_zone is None or (is_timestamp and bool(find_zone(self.time_zone))),
             "parts": self.parts == tuple(p for p in values.TIME_PARTS if is_timestamp and p in self.parts),
             "anchors": not self.anchors or (not is_category and self._anchors_are_valid()),
         }
@@ -262,11 +331,3 @@ def _are_plain(items: tuple[Any, ...], types: tuple[type, ...]) -> bool:
 
 def _ascending(items: tuple[Any, ...], types: tuple[type, ...]) -> bool:
     return _are_plain(items, types) and all(before < after for before, after in pairwise(items))
-
-
-def _is_zone(zone: str) -> bool:
-    try:
-        pc.local_timestamp(pa.array([0], pa.timestamp("s", zone)))
-    except (pa.ArrowException, ValueError):
-        return False
-    return bool(zone)

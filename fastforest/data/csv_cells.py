@@ -1,34 +1,14 @@
-"""The ways to parse a column of CSV cells. A *reading* is a key of `_TYPES`, or a format of dates."""
+"""Choose the form of a column of CSV cells, by trying each on all of them."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastforest.data.source import MISSING_MARKERS
+from fastforest.data import strays
+from fastforest.data.text import BOOLEAN, Form, Reading, date_form
 
-if TYPE_CHECKING:
-    from fastforest.data.table import Table
-
-_TYPES = {
-    "integer": pa.int64(),
-    "unsigned": pa.uint64(),
-    "point": pa.float64(),
-    "comma": pa.float64(),
-    "grouped point": pa.float64(),
-    "grouped comma": pa.float64(),
-    "boolean": pa.bool_(),
-    "time": pa.timestamp("us"),
-    "fine time": pa.timestamp("ns"),
-    "zoned time": pa.timestamp("ns", "UTC"),
-}
-_DATES = "dates"  # stands for whichever formats the column's first cell suggests
-DECIMAL_MARKS = {"point": ".", "comma": ",", "grouped point": ".", "grouped comma": ","}
-_SPACES = " \xa0\u202f"
-_GROUP_MARKS = {"grouped point": f",'{_SPACES}", "grouped comma": f".'{_SPACES}"}
+_INTEGER, _FLOAT = Form(pa.int64()), Form(pa.float64(), ".")
 _DAY_SHAPES = {
     r"\d\d?([-/.])\d\d?\1\d{4}": ("%d_%m_%Y", "%m_%d_%Y"),
     r"\d{4}([-/.])\d\d?\1\d\d?": ("%Y_%m_%d",),
@@ -37,6 +17,10 @@ _DAY_SHAPES = {
     r"\d\d(\.)\d\d\.\d\d": ("%d_%m_%y",),
     r"\d\d?(-)[A-Za-z]{3}-\d\d": ("%d_%b_%y",),
     r"[A-Za-z]{3,9}( )\d\d?, \d{4}": ("%b_%d,_%Y",),
+    r"[A-Za-z]{3,9}([- /])\d{4}": ("%b_%Y",),
+    r"[A-Za-z]{3}([- /])\d\d": ("%b_%y", "%b_%d"),
+    r"\d\d?([-/])(?:19|20)\d\d": ("%m_%Y",),
+    r"(?:19|20)\d\d(/)\d\d?": ("%Y_%m",),
 }
 _CLOCK_SHAPES = {
     "": "",
@@ -45,148 +29,134 @@ _CLOCK_SHAPES = {
     r" \d\d?:\d\d [AP]M": " %I:%M %p",
     r" \d\d?:\d\d:\d\d [AP]M": " %I:%M:%S %p",
 }
-_UNIT = r"([ \x{a0}\x{202f}]?[\p{Sc}%][ \x{a0}]?)?"
-_DIGITS = r"(\d+([.,]\d+)*([eE][-+]\d+)?|\d{1,3}([ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\.\d+)"
-_NUMBER_LIKE = rf"^[+(\p{{Pd}}\x{{2212}}]?{_UNIT}-?{_DIGITS}{_UNIT}[-)]?$"
-_MOST_STRAY_WORDS = 10
-DATE_LIKE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:.*)?$"
 
 
-def all_readings(options: "Table") -> list[str]:
-    """Return the readings that the options allow, the most preferred first."""
-    numbers = [name for name in _TYPES if options.decimal in (None, DECIMAL_MARKS.get(name, options.decimal))]
-    readings = [name for name in numbers if not (options.thousands and name in _GROUP_MARKS)]
-    if options.date_format:
-        readings.insert(readings.index("time"), options.date_format)
-    return readings if options.date_format else [*readings, _DATES]
+class FormFinder:
+    """Narrows down the `forms` of one column. If none is left, the column is text.
 
+    `stated` has the user's options, `fitted` what the model stores, and `kind` is as in `Source.expect`.
+    """
 
-def likely_types(examples: list[list[str]], decimal: str) -> Iterator[pa.DataType | None]:
-    """Yield for each column the type of plain numbers that its first cells suggest, if any."""
-    markers = "|".join(map(re.escape, ("", *MISSING_MARKERS)))
-    numbers = re.compile(rf"(?:(?:-?\d+(?:[{decimal}]\d+)?(?:[eE][-+]?\d+)?|{markers})\n)*+")
-    for cells in zip(*examples, strict=True):
-        text = "\n".join(cells) + "\n"
-        if not (re.search(r"\d", text) and numbers.fullmatch(text)):
-            yield None
+    def __init__(self, name: str, kind: str | None, stated: Reading, fitted: Reading) -> None:
+        self.name, self.kind, self.stated = name, kind, stated
+        self.reading = fitted.overridden(stated)
+        self.forms: list[Form] = []
+        self.is_open, self.has_cells, self.example = True, False, ""
+        self.is_date = kind == "timestamp"
+        # What settled a doubt at fit settles it again. Cells that are plainly in another form still read.
+        self.known = self.reading.number_forms() if fitted.decimal or fitted.thousands else []
+        self.known += [date_form(self.reading.date_format)] if fitted.date_format else []
+
+    def see(self, cells: pa.ChunkedArray) -> None:
+        """Keep the forms that parse these cells too."""
+        if not len(cells := self.reading.cleaned(cells).drop_null()):
+            return
+        if not self.has_cells:
+            self.forms, self.has_cells = self._possible_forms(cells), True
+        self.forms = self._narrowed(cells)
+        self.is_open = bool(self.forms)
+        if self.forms and self.forms[0].decimal:
+            self._check_long_integers(cells)
+        if not self.example and self._has_rival():
+            self.example = cells[pc.index(pc.utf8_is_digit(cells), False).as_py()].as_py()
+
+    def _possible_forms(self, cells: pa.ChunkedArray) -> list[Form]:
+        first, stated = cells[0].as_py(), self.stated
+        if stated.date_format and self.kind is None and _are_compact_dates(cells, stated.date_format):
+            self.is_date = True
+        is_word = first[0].isalpha() and not first.lower().startswith(("inf", "nan"))
+        numbers = [BOOLEAN] if is_word else [*stated.number_forms(".,"), BOOLEAN]
+        if self.kind in ("number", "codes"):
+            return list(dict.fromkeys(self.known + numbers))
+        formats = [stated.date_format] if stated.date_format else _formats(first)
+        dates = [*(Reading().date_forms() if first[4:5] == "-" else ()), *map(date_form, formats)]
+        if stated.date_format:
+            dates.insert(0, dates.pop())
+        return list(dict.fromkeys(self.known + ([] if self.is_date else numbers) + dates))
+
+    def _narrowed(self, cells: pa.ChunkedArray) -> list[Form]:
+        # Plain numbers fit the wider forms too, which would be slow to try.
+        if self.forms[:1] == [_INTEGER] and (whole := _INTEGER.attempt(cells)) is not None:
+            types = (pa.int64(), pa.float64(), *([pa.uint64()] if pc.min(whole).as_py() >= 0 else []))
+            return [form for form in self.forms if form.type in types]
+        is_float = _FLOAT in self.forms and _FLOAT.attempt(cells) is not None
+        return [f for f in self.forms if (is_float and f.decimal == ".") or f.attempt(cells) is not None]
+
+    def _check_long_integers(self, cells: pa.ChunkedArray) -> None:
+        """Keep codes that are too long for 64 bits from merging as floats."""
+        long = cells.filter(pc.greater(pc.binary_length(cells), 18))
+        codes = pc.unique(long.filter(pc.ascii_is_decimal(long)))
+        if not codes or self.stated.decimal or self.kind not in (None, "codes", "target"):
+            return
+        if self.kind == "codes":
+            self.forms, self.is_open = [], False
+        elif len(pc.unique(codes.cast(pa.float64()))) < len(codes):
+            raise ValueError(
+                f"Column {self.name!r} holds whole numbers such as {codes[0]}, too long to tell apart as "
+                f"numbers. Set Table(..., text=[{self.name!r}]), or Table(..., decimal='.') to round them."
+            )
+
+    def _has_rival(self) -> bool:
+        """Tell whether forms that all parse the column disagree on it, as on 01/02/2024 or 1,234."""
+        if len(self.forms) < 2 or self.forms[0] in self.known:
+            return False
+        best, *others = self.forms
+        if best.date_format:
+            return bool(others[0].date_format)
+        rivals = [form for form in others if best.decimal and form.decimal not in ("", best.decimal)]
+        return bool(rivals) and not best.thousands and all(form.thousands for form in rivals)
+
+    def choose(self, decimal_marks: set[str]) -> Form | None:
+        """Return the column's form, or None for text. `decimal_marks` are those that the file uses."""
+        best = next(iter(self.forms), None) if self.has_cells else _INTEGER
+        if best and best.decimal and best.thousands and best not in self.known:
+            # Digits grouped by spaces fit either decimal mark, and the model should store the file's.
+            return next((form for form in self.forms if form.decimal in decimal_marks), best)
+        if best is None or not self._has_rival() or best.decimal in decimal_marks:
+            return best
+        if best.date_format:
+            doubt = "the order of day, month and year is unclear"
+            options = [f"date_format={form.date_format!r}" for form in self.forms]
         else:
-            yield pa.float64() if decimal in text else pa.int64()
+            doubt = f"the {'point' if best.decimal == '.' else 'comma'} may mark decimals or thousands"
+            options = [f"decimal={best.decimal!r}", f"thousands={best.decimal!r}"]
+        advice = " or ".join(f"Table(..., {option})" for option in options)
+        raise ValueError(f"Column {self.name!r} holds {self.example!r}, where {doubt}. Set {advice}.")
+
+    def check_text(self, tally: pa.Table) -> None:
+        """Refuse a column that fits no form, if only a few faults keep it from one."""
+        if self.kind == "target" and self.stated.missing is None:
+            self._check_label_na(tally["values"].combine_chunks())
+        tally = tally.set_column(0, "values", self.reading.cleaned(tally["values"])).drop_null()
+        if self.is_date or self.kind == "number" or strays.has_digits_first(tally["values"].combine_chunks()):
+            advice = f"or text=[{self.name!r}] in Table(...)"
+            like = r"^\d+$" if self.is_date and tally["values"][0].as_py().isdigit() else strays.DATE_LIKE
+            strays.check_dates(self.name, tally, like, f"missing=, date_format= {advice}", self.is_date)
+            advice = f"missing=, decimal=, thousands= {advice}"
+            strays.check_numbers(self.name, tally, advice, self.kind == "number")
+
+    def _check_label_na(self, labels: pa.Array) -> None:
+        """Refuse NA among codes such as EU and APAC, where it may be North America or Namibia."""
+        labels = pc.unique(pc.utf8_trim_whitespace(labels))
+        if pa.scalar("NA") in labels and pc.match_substring_regex(labels, r"^[A-Z]{2,5}$").true_count > 1:
+            raise ValueError(
+                f"In the target {self.name!r}, 'NA' may be a class or a missing value. Set "
+                "Table(..., missing=['']) if it is a class, or Table(..., missing=['NA']) if it is missing."
+            )
 
 
-def is_date_format(reading: str) -> bool:
-    """Tell whether a reading is a `strptime` format."""
-    return "%" in reading
-
-
-def parse(cells: pa.ChunkedArray, reading: str, options: "Table") -> pa.ChunkedArray:
-    """Return trimmed cells as values, or raise ArrowInvalid."""
-    if reading == "text":
-        return cells
-    if is_date_format(reading):
-        instants = pc.strptime(cells, reading, "us")
-        return instants.cast(pa.time64("us")) if f" {reading}" in _CLOCK_SHAPES.values() else instants
-    if options.thousands and "time" not in reading:
-        for mark in _SPACES if options.thousands in _SPACES else options.thousands:
-            cells = pc.replace_substring(cells, mark, "")
-    if reading == "zoned time":
-        cells = pc.replace_substring(cells, " UTC", "Z")
-    if reading in _GROUP_MARKS:
-        cells = _ungrouped(cells, _GROUP_MARKS[reading], DECIMAL_MARKS[reading])
-    if DECIMAL_MARKS.get(reading) == ",":
-        cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
-    return cells.cast(_TYPES[reading])
-
-
-def _ungrouped(cells: pa.ChunkedArray, marks: str, decimal: str) -> pa.ChunkedArray:
-    """Remove the marks from the cells in which they group thousands properly."""
-    groups = "|".join(rf"([{mark}]\d{{3}})+" for mark in marks)
-    is_grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({groups})([{decimal}]\d*)?$")
-    return pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{marks}]", ""), cells)
-
-
-def _parses(cells: pa.ChunkedArray, reading: str, options: "Table") -> bool:
-    with suppress(pa.ArrowInvalid):
-        # Failing is slow, so fail on a few cells where that is possible.
-        if len(cells) > 40:
-            parse(cells[:20], reading, options)
-        parse(cells, reading, options)
-        return True
-    return False
-
-
-def narrowed(readings: list[str], cells: pa.ChunkedArray, options: "Table") -> list[str]:
-    """Keep the readings that parse these cells, none of which is missing."""
-    first = cells[0].as_py()
-    if first[0].isalpha() and not first.lower().startswith(("inf", "nan")):
-        readings = [reading for reading in readings if reading == "boolean" or reading not in _TYPES]
-    if readings[:1] == ["integer"] and _parses(cells, "integer", options):
-        if pc.any(pc.match_substring(cells, "x")).as_py() or pc.any(pc.match_substring(cells, "X")).as_py():
-            return []  # Arrow reads 0x1F as an integer.
-        kept = {
-            "integer",
-            *DECIMAL_MARKS,
-            *([] if pc.any(pc.starts_with(cells, "-")).as_py() else ["unsigned"]),
-        }
-        return [reading for reading in readings if reading in kept]
-    if "point" in readings and _parses(cells, "point", options):
-        # An ordinary float rules out the other readings without a trial.
-        rivals = (
-            ()
-            if re.fullmatch(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", first)
-            else ("unsigned", "comma", "grouped comma")
-        )
-        return [r for r in readings if r.endswith("point") or (r in rivals and _parses(cells, r, options))]
-    if _DATES in readings:
-        readings = readings[:-1] + _formats(first)
-    return [reading for reading in readings if _parses(cells, reading, options)]
+def _are_compact_dates(cells: pa.ChunkedArray, date_format: str) -> bool:
+    """Tell whether most cells are dates such as 20240131, which would otherwise pass for numbers."""
+    instants = pc.strptime(cells := cells[:100], date_format, "s", error_is_null=True)
+    n_exact = pc.sum(pc.equal(pc.strftime(instants, date_format), cells), min_count=0).as_py()
+    return bool(5 * n_exact > 4 * len(cells))
 
 
 def _formats(cell: str) -> list[str]:
     """Return the formats of dates or times of day that have the shape of a cell."""
-    for day_shape, formats in _DAY_SHAPES.items():
-        for clock_shape, clock in _CLOCK_SHAPES.items():
-            if match := re.fullmatch(day_shape + clock_shape, cell):
-                return [day.replace("_", match[1]) + clock for day in formats]
+    for day_shape, formats in _DAY_SHAPES.items() if re.search(r"\d", cell) else ():
+        if day := re.match(day_shape, cell):
+            for shape, clock in _CLOCK_SHAPES.items():
+                if re.fullmatch(shape, cell[day.end() :]):
+                    return [order.replace("_", day[1]) + clock for order in formats]
     return [clock.strip() for shape, clock in _CLOCK_SHAPES.items() if re.fullmatch(shape, f" {cell}")]
-
-
-def check_text(name: str, tally: pa.Table, kind_at_fit: str | None) -> None:
-    """Refuse to make a category of each value in a column of numbers or dates with a few faults.
-
-    `tally` has the column's "values", perhaps repeated, and their "counts".
-    """
-    distinct = pc.unique(tally["values"])
-    # Compiling the patterns takes longer than all else in a small file, and neither starts with a letter.
-    initials = pc.utf8_slice_codeunits(distinct, 0, 1)
-    if kind_at_fit not in ("timestamp", "number") and not pc.utf8_is_alpha(initials).false_count:
-        return
-    if kind_at_fit == "timestamp" or _mostly(distinct, tally, DATE_LIKE):
-        strays = distinct.filter(pc.invert(pc.match_substring_regex(distinct, DATE_LIKE)))
-        fault = (
-            f"{strays[0].as_py()!r} cannot be read as one" if len(strays) else "no one format reads them all"
-        )
-        raise ValueError(
-            f"Column {name!r} holds dates, but {fault}. "
-            f"Correct it, or set missing=, date_format= or text=[{name!r}] in Table(...)."
-        )
-    if kind_at_fit == "number" or _mostly(distinct, tally, _NUMBER_LIKE):
-        words = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NUMBER_LIKE)))
-        strays = words or distinct.filter(
-            pc.invert(pc.match_substring_regex(distinct, r"^-?\d+(\.\d+)?([eE][-+]\d+)?$"))
-        )
-        raise ValueError(
-            f"Column {name!r} holds numbers, but {(strays or distinct)[0].as_py()!r} cannot be read as one. "
-            f"Correct it, or set missing=, decimal=, thousands= or text=[{name!r}] in Table(...)."
-        )
-
-
-def _mostly(distinct: pa.Array, tally: pa.Table, pattern: str) -> bool:
-    """Tell whether the cells unlike a pattern are strays: few among the values, or among the rows."""
-    n_matching = pc.match_substring_regex(distinct, pattern).true_count
-    n_others = len(distinct) - n_matching
-    if n_matching > 4 * n_others or n_others < min(n_matching, 3):
-        return True
-    if n_matching < 2 or n_others > _MOST_STRAY_WORDS:
-        return False
-    matching = tally["counts"].filter(pc.match_substring_regex(tally["values"], pattern))
-    return 5 * pc.sum(matching).as_py() > 4 * pc.sum(tally["counts"]).as_py()

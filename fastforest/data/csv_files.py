@@ -6,10 +6,11 @@ and those too if a later row disagrees, are read as text and tried with every re
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, islice, pairwise
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,26 +18,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from fastforest.data.csv_cells import (
-    DECIMAL_MARKS,
-    all_readings,
-    check_text,
-    is_date_format,
-    likely_types,
-    narrowed,
-    parse,
-)
+from fastforest.data.csv_cells import FormFinder
 from fastforest.data.csv_layout import SAMPLE_BYTES, find_layout
-from fastforest.data.files import File, FileSource, held_if_small
+from fastforest.data.csv_rows import RunningSums, check_last_row, check_quotes
+from fastforest.data.files import FileSource, held_if_small
 from fastforest.data.limits import BLOCK_BYTES
-from fastforest.data.source import MISSING_MARKERS, Source
+from fastforest.data.source import Source
+from fastforest.data.stored_file import File
+from fastforest.data.text import MISSING_MARKERS, Form, Reading
 
 if TYPE_CHECKING:
     from fastforest.data.table import Table
 
-_TOTAL = re.compile(
-    r"((grand |sub-?)?total[es]?|totaal|sum|summe|somme|gesamt|合计|合計|итого):?", re.IGNORECASE
-)
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 _BLOCK_BYTES = 2**22
 _BLOCK_BYTES_PER_COLUMN = 2**11  # so that a wide file's blocks have enough rows to repay the work per column
 
@@ -45,15 +39,26 @@ class CsvPart(Source):
     """One CSV file, with text in all columns but those that `numbers` gives a type."""
 
     def __init__(self, file: File, table: "Table") -> None:
-        self.file, self.skip_footer = file, table.skip_footer
-        with file.blamed(), file.filesystem.open_input_stream(file.path) as stream:
+        self.file, self.options = file, table
+        with file.blamed(), self._bytes() as stream:
             self.layout = find_layout(stream.read(SAMPLE_BYTES), table, file.path)
         self.names, self.has_names = self.layout.names, self.layout.has_names
         self.first_row = self.layout.first_row
         self.numbers: dict[str, pa.DataType] = {}
-        self.decimal = "."
+        self.decimal, self.is_checked = ".", False
         # A first column without a name is an index, and a last one comes from trailing delimiters.
         self.left_out = self.layout.unnamed & {self.names[0], self.names[-1]}
+        self.n_blank_rows = 0
+
+    def describe_skipped_lines(self) -> Iterator[str]:
+        """Yield which lines are neither names nor rows."""
+        name, n_titles = PurePath(self.file.path).name, self.layout.n_title_lines
+        if n_titles:
+            yield f"lines 1-{n_titles} of {name}" if n_titles > 1 else f"line 1 of {name}"
+        if n_last := self.options.skip_footer:
+            yield f"the last {n_last:,} lines of {name}" if n_last > 1 else f"the last line of {name}"
+        if self.n_blank_rows:
+            yield f"{self.n_blank_rows:,} blank row{'s' * (self.n_blank_rows > 1)} of {name}"
 
     def types(self, names: list[str]) -> list[pa.DataType]:
         """Return the type in which each column is read."""
@@ -66,9 +71,10 @@ class CsvPart(Source):
         wanted = [position[name] for name in names]
         block_size = min(max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(keys)), 2**30)
         options = (
-            csv.ReadOptions(column_names=keys, skip_rows=layout.skip_lines, block_size=block_size),
+            csv.ReadOptions(column_names=keys, skip_rows=layout.n_lines_above_rows, block_size=block_size),
             csv.ParseOptions(
                 delimiter=layout.delimiter,
+                quote_char=self.options.quotes is not False and '"',
                 newlines_in_values=True,
                 invalid_row_handler=lambda row: (
                     "error" if row.text.strip(layout.delimiter + " \t") else "skip"
@@ -81,31 +87,39 @@ class CsvPart(Source):
             ),
         )
         with self._text() as text:
-            reader, last = csv.open_csv(text, *options), None
+            reader, last, n_blank = csv.open_csv(text, *options), None, 0
             yield pa.Table.from_batches([], reader.schema).select(wanted).rename_columns(names)
             for batch in reader:
                 filled = _without_blank_rows(batch)
-                last = filled if len(filled) else last
+                last, n_blank = filled if len(filled) else last, n_blank + len(batch) - len(filled)
+                if self.options.quotes is None and not self.is_checked:
+                    check_quotes(filled, layout.delimiter, self.file.path)
                 yield pa.Table.from_batches([filled]).select(wanted).rename_columns(names)
-        if last is not None:
+        if last is not None and not self.is_checked:
             self._check_end(last)
+        self.is_checked, self.n_blank_rows = True, n_blank
+
+    @contextmanager
+    def _bytes(self) -> Iterator[pa.NativeFile]:
+        with self.file.open() as stream:
+            yield pa.input_stream(stream, _COMPRESSIONS.get(PurePath(self.file.path).suffix))
 
     @contextmanager
     def _text(self) -> Iterator[pa.NativeFile]:
         """Yield the file as UTF-8, without its footer."""
-        hint = " If the layout was misread, set Table(..., delimiter=, encoding=, skip_rows=, skip_footer=)."
-        with self.file.blamed(hint), self.file.filesystem.open_input_stream(self.file.path) as stream:
-            text = pa.transcoding_input_stream(stream, self.layout.encoding, "utf8")
-            if self.skip_footer:
-                text = pa.TransformInputStream(text, _holding_back(self.skip_footer, self.layout.delimiter))
+        options = "delimiter=, encoding=, quotes=, skip_rows=, skip_footer="
+        with (
+            self.file.blamed(f" If the layout was misread, set Table(..., {options})."),
+            self._bytes() as raw,
+        ):
+            text = pa.transcoding_input_stream(raw, self.layout.encoding, "utf8")
+            if n_lines := self.options.skip_footer:
+                text = pa.TransformInputStream(text, _holding_back(n_lines, self.layout.delimiter))
             yield text
 
     def _blocks(self) -> Iterator[bytes]:
         with self._text() as text:
             yield from iter(lambda: text.read(2**20), b"")
-
-    def _last_bytes(self) -> bytes:
-        return b"".join(deque(self._blocks(), maxlen=2))
 
     @cached_property
     def has_hexadecimal(self) -> bool:
@@ -114,19 +128,16 @@ class CsvPart(Source):
         return any(_has_hexadecimal(earlier[-1:] + block) for earlier, block in pairs)
 
     def _check_end(self, last: pa.RecordBatch) -> None:
-        """Refuse a last row that is a total, or into which Arrow has put all that follows an open quote."""
+        """Refuse a last row that is no data, or into which Arrow has put all that follows an open quote."""
         lines = re.split(r"[\r\n]+", str(last.column(last.num_columns - 1)[-1]).strip())
         blanks = f"{self.layout.delimiter} \t\r\n".encode()
-        if len(lines) > 1 and not self._last_bytes().rstrip(blanks).endswith(b'"'):
+        if len(lines) > 1 and not b"".join(deque(self._blocks(), maxlen=2)).rstrip(blanks).endswith(b'"'):
             raise ValueError(
                 f"In {self.file.path}, the quote before {lines[0][:50]!r} is never closed, "
-                f"so the {len(lines) - 1:,} lines below it would be lost. Close or remove it."
+                f"so the {len(lines) - 1:,} lines below it would be lost. Close it, or set quotes=False."
             )
-        if self.skip_footer is None and (label := _total_label(last)):
-            raise ValueError(
-                f"The last row of {self.file.path} begins with {label!r}, so it may be a total and not data. "
-                "Set Table(..., skip_footer=1) to leave it out, or skip_footer=0 to keep it."
-            )
+        if self.options.skip_footer is None:
+            check_last_row(last, self.file.path)
 
 
 def _has_hexadecimal(text: bytes) -> bool:
@@ -151,25 +162,13 @@ def _holding_back(n_lines: int, delimiter: str) -> Callable[[pa.Buffer], bytes]:
     return pass_on
 
 
-def _total_label(batch: pa.RecordBatch) -> str | None:
-    """Return the first filled cell of the last row if it is a word like "Total" that is not above too."""
-    column = next(column for column in _columns(batch) if not _are_blank(column[-1:]).true_count)
-    label = str(column[-1])
-    is_total = _TOTAL.fullmatch(label.strip()) and pc.index(column, label).as_py() == len(column) - 1
-    return label if is_total else None
-
-
-def _columns(batch: pa.RecordBatch) -> Iterator[pa.Array]:
-    return map(batch.column, range(batch.num_columns))
-
-
 def _are_blank(cells: pa.Array) -> pa.Array:
     return pc.equal(pc.utf8_trim_whitespace(cells), "") if cells.type == pa.string() else cells.is_null()
 
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     blank = pa.scalar(True)
-    for column in _columns(batch):
+    for column in map(batch.column, range(batch.num_columns)):
         blank = pc.and_(blank, _are_blank(column))
         if not blank.true_count:
             return batch
@@ -178,37 +177,75 @@ def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.filter(pc.invert(blank))
 
 
-class CsvSource(FileSource):
+class _ParsedPart(Source):
+    """The `cells` of one file, with some columns cleaned by a reading and parsed by a form."""
+
+    def __init__(self, part: CsvPart, cells: Source, parsers: dict[str, tuple[Reading, Form | None]]) -> None:
+        self.part, self.cells, self.parsers, self.names = part, cells, parsers, part.names
+
+    def types(self, names: list[str]) -> list[pa.DataType]:
+        forms = {name: form.type for name, (_, form) in self.parsers.items() if form}
+        return [forms.get(name, kind) for name, kind in zip(names, self.part.types(names), strict=True)]
+
+    def read(self, names: list[str]) -> Iterator[pa.Table]:
+        sums = RunningSums(pa.schema(zip(names, self.types(names), strict=True)))
+        for table in self.cells.read(names):
+            table = pa.table(list(map(self._parsed, names, table.columns)), names) if self.parsers else table
+            if self.part.options.skip_footer is None:
+                sums.add(table)
+            yield table
+        sums.check(self.part.file.path)
+
+    def _parsed(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if name not in self.parsers:
+            return cells
+        reading, form = self.parsers[name]
+        return form.parse(reading.cleaned(cells)) if form else reading.cleaned(cells)
+
+
+class CsvSource(Source):
     """CSV files with typed columns."""
 
+    stores_no_types = True
+
     def __init__(self, files: list[File], table: "Table") -> None:
-        parts = [CsvPart(file, table) for file in files]
-        super().__init__(files, list(parts))
-        self.stores_no_types = True
-        self.options = table
-        self.decimal_marks = parts[0].layout.decimal_marks
-        self.missing = pa.array(["", *(MISSING_MARKERS if table.missing is None else table.missing)])
+        self.files, self.parts = files, [CsvPart(file, table) for file in files]
+        whole = FileSource(files, list(self.parts))
+        self.names, self.has_names, self.first_row = whole.names, whole.has_names, whole.first_row
+        self.left_out, self.partitions = whole.left_out, set(whole.partitions)
+        missing = None if table.missing is None else tuple(table.missing)
+        self.stated = Reading(table.decimal or "", table.thousands or "", table.date_format or "", missing)
         self.kinds = dict.fromkeys(table.text or (), "text")
-        self.require(list(self.kinds), "columns listed in text=")
-        self.readings: dict[str, str] = {}
-        self.cells = FileSource(files, list(parts))
-        self.may_hold = sum(file.size for file in files) <= BLOCK_BYTES
-        decimal = table.decimal or ("." if "." in self.decimal_marks else ",")
-        # Arrow looks for markers before it trims a cell, so it would read a padded -999 as a number.
-        # The first rows of a short file include its footer, whose means would make integers look like floats.
-        can_guess = table.missing is None and not table.thousands and not table.skip_footer
-        examples = parts[0].layout.examples if can_guess else []
-        self.likely = dict(zip(parts[0].names, likely_types(examples, decimal), strict=False))
+        self.fitted: Mapping[str, Reading] = {}
+        self.forms: dict[str, Form | None] = {}
         self.numbers: dict[str, pa.DataType] = {}
-        self.csv_parts = parts
-        for part in parts:
-            part.numbers, part.decimal = self.numbers, decimal
+        self.may_hold = sum(file.size for file in files) <= BLOCK_BYTES
+        self.layout = self.parts[0].layout
+        self.clear_marks = self.layout.decimal_marks()
+        self.marks = self.clear_marks or {"," if self.layout.delimiter == ";" else "."}
+        self.decimal = table.decimal or max(self.marks)
+        for part in self.parts:
+            part.numbers, part.decimal = self.numbers, self.decimal
 
     def expect(self, kinds: dict[str, str]) -> None:
         """Let the kinds seen at fit decide how columns are read."""
-        super().expect(kinds)
-        self.cells.expect(kinds)
         self.kinds = kinds | self.kinds
+
+    def expect_readings(self, readings: Mapping[str, Reading]) -> None:
+        """Let the readings of the fit stand in for options that are not given."""
+        self.fitted = readings
+
+    def reading_of(self, name: str) -> Reading:
+        """Return what must be known to read more of a column in the same way."""
+        form = self.forms.get(name) or Form(self.numbers.get(name, pa.string()), self.decimal)
+        decimal = form.decimal if form.type == pa.float64() else max(self.clear_marks, default="")
+        is_usual = decimal == "." and self.layout.delimiter == "," and not form.thousands
+        found = Reading("" if is_usual or self.stated.thousands == decimal else decimal)
+        return found.overridden(self.stated)._replace(date_format=form.date_format)
+
+    def skipped_lines(self) -> list[str]:
+        """Return which lines are neither names nor rows."""
+        return [lines for part in self.parts for lines in part.describe_skipped_lines()]
 
     def hold(self, names: list[str]) -> Source:
         """Keep the columns if they are small."""
@@ -217,95 +254,90 @@ class CsvSource(FileSource):
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns, parsed."""
-        stored = (name for name in names if name not in self.partitions)
+        stored = [name for name in names if name not in self.partitions] or self.names[:1]
+        for part in self.parts[1:] and self.parts:
+            part.require(stored, f"columns in {part.file.path}")
         typed = [name for name in stored if self.kinds.get(name) not in ("verbatim", "exact text")]
-        unknown = [name for name in typed if name not in self.readings and name not in self.numbers]
-        cells = self._settle_types([name for name in unknown if self.kinds.get(name) != "text"], names)
-        readings = {name: self.readings.get(name, "text") for name in typed if name not in self.numbers}
-        for table in cells.read(names):
-            if readings:
-                columns = dict(zip(names, table.columns, strict=True))
-                for name, reading in readings.items():
-                    columns[name] = parse(self._cleaned(columns[name]), reading, self.options)
-                table = pa.table(columns)
-            yield table
+        unknown = [name for name in typed if name not in self.forms and name not in self.numbers]
+        cells = self._settle_types([name for name in unknown if self.kinds.get(name) != "text"], stored)
+        parsers = {
+            name: (self._reading(name), self.forms.get(name)) for name in typed if name not in self.numbers
+        }
+        whole = FileSource(
+            self.files, [_ParsedPart(*pair, parsers) for pair in zip(self.parts, cells, strict=True)]
+        )
+        whole.expect(self.kinds)
+        whole.expect_readings(self.fitted)
+        yield from whole.read(names)
 
-    def _settle_types(self, unknown: list[str], wanted: list[str]) -> Source:
-        """Put each unknown column in `numbers` or `readings`; return the wanted cells, held if small."""
-        guesses = {name: kind for name in unknown if (kind := self.likely.get(name)) is not None}
+    def _reading(self, name: str) -> Reading:
+        return self.fitted[name].overridden(self.stated) if name in self.fitted else self.stated
+
+    def _likely_numbers(self, names: list[str]) -> dict[str, pa.DataType]:
+        """Return the types of the columns whose first cells are plain numbers in the usual form."""
+        # The first rows of a short file include its footer, whose means would make integers look like floats.
+        examples = [] if self.parts[0].options.skip_footer else self.layout.examples
+        columns = dict(zip(self.layout.names, map("\n".join, zip(*examples, strict=True)), strict=False))
+        markers = "|".join(map(re.escape, ("", *MISSING_MARKERS)))
+        plain = re.compile(rf"(?:(?:-?\d{{1,18}}(?:[{self.decimal}]\d+)?(?:[eE][-+]?\d+)?|{markers})\n)*+")
+        usual = (Reading(), Reading(self.decimal))
+        return {
+            name: pa.float64() if self.decimal in text else pa.int64()
+            for name in names
+            if re.search(r"\d", text := columns.get(name, ""))
+            and plain.fullmatch(text + "\n")
+            and self._reading(name) in usual
+        }
+
+    def _settle_types(self, unknown: list[str], wanted: list[str]) -> list[Source]:
+        """Put each unknown column in `numbers` or `forms`; return each file's wanted cells, held if small."""
+        guesses = self._likely_numbers(unknown)
         floats = {name: kind for name, kind in guesses.items() if kind == pa.float64()}
-        if len(floats) < len(guesses) and any(part.has_hexadecimal for part in self.csv_parts):
+        if len(floats) < len(guesses) and any(part.has_hexadecimal for part in self.parts):
             guesses = floats
         while guesses:
             self.numbers |= guesses
             try:
-                return self._choose_readings(unknown, wanted)
+                return self._choose_forms(unknown, wanted)
             except ValueError:
                 for name in guesses:
                     del self.numbers[name]
             # The commonest surprise is a fraction among integers, so floats get a second chance.
             guesses = floats if len(floats) < len(guesses) else {}
-        return self._choose_readings(unknown, wanted) if unknown else self.cells
+        return self._choose_forms(unknown, wanted) if unknown else list(self.parts)
 
-    def _cleaned(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        cells = pc.utf8_trim_whitespace(cells)
-        is_missing = pc.is_in(cells, self.missing)
-        return pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
-
-    def _choose_readings(self, unknown: list[str], wanted: list[str]) -> Source:
-        source = held_if_small(self.cells, wanted) if self.may_hold else self.cells
-        left = dict.fromkeys(
-            (name for name in unknown if name not in self.numbers), all_readings(self.options)
+    def _choose_forms(self, unknown: list[str], wanted: list[str]) -> list[Source]:
+        # Each file's allowance is that of all, so many files are held only if they are small together.
+        may_hold = self.may_hold and (
+            len(self.files) == 1 or sum(f.size for f in self.files) <= 4 * BLOCK_BYTES
         )
-        examples: dict[str, str] = {}
+        cells = [held_if_small(part, wanted) if may_hold else part for part in self.parts]
+        finders = [
+            FormFinder(name, self.kinds.get(name), self.stated, self.fitted.get(name, Reading()))
+            for name in unknown
+            if name not in self.numbers
+        ]
         # Any pass over the files tests all guesses.
-        for table in _head_first(source.read(list(left) or unknown[:1])):
-            for name in left:
-                if left[name] and len(cells := self._cleaned(table[name]).drop_null()):
-                    left[name] = narrowed(left[name], cells, self.options)
-                    if name not in examples and len(left[name]) > 1 and self._is_doubtful(left[name]):
-                        examples[name] = cells[pc.index(pc.utf8_is_digit(cells), False).as_py()].as_py()
-        for name, example in examples.items():
-            if len(left[name]) > 1 and self._is_doubtful(left[name]):
-                raise _doubt_error(name, example, left[name])
-        text = [name for name in left if not left[name] and self.kinds.get(name) != "category"]
-        self._check_text(source, text)
-        self.readings |= {name: (readings or ["text"])[0] for name, readings in left.items()}
-        return source
-
-    def _is_doubtful(self, readings: list[str]) -> bool:
-        """Tell whether readings that all parse a column disagree on it, as on 01/02/2024 or 1,234."""
-        first = readings[0]
-        if is_date_format(first):
-            return is_date_format(readings[1])
-        rival = {"point": "grouped comma", "comma": "grouped point"}.get(first)
-        is_whole = "point" in readings and "comma" in readings
-        return rival in readings and not is_whole and DECIMAL_MARKS[first] not in self.decimal_marks
-
-    def _check_text(self, source: Source, names: list[str]) -> None:
-        found: dict[str, list[pa.Table]] = {name: [] for name in names}
-        for table in source.read(names) if names else ():
-            for tallies, column in zip(found.values(), table.columns, strict=True):
-                if sum(map(len, tallies)) < 100_000:
-                    values, counts = pc.value_counts(column).flatten()
-                    tallies.append(pa.table({"values": self._cleaned(values), "counts": counts}).drop_null())
-        for name, tallies in found.items():
-            check_text(name, pa.concat_tables(tallies), self.kinds.get(name))
+        for table in _tables(cells, [finder.name for finder in finders] or unknown[:1]):
+            # The first rows of a long table are enough to show that a column is text.
+            for rows in (table[:100], table[100:]) if len(table) > 10_000 else [table]:
+                for finder in (finder for finder in finders if finder.is_open):
+                    finder.see(rows[finder.name])
+        forms = {finder.name: finder.choose(self.marks) for finder in finders}
+        _check_text(cells, [f for f in finders if not forms[f.name] and f.kind not in ("category", "codes")])
+        self.forms |= forms
+        return cells
 
 
-def _head_first(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Yield the first rows of long tables apart, since they are enough to show that a column is text."""
-    for table in filter(len, tables):
-        yield from (table[:100], table[100:]) if len(table) > 10_000 else [table]
+def _tables(sources: list[Source], names: list[str]) -> Iterator[pa.Table]:
+    return (table for source in sources if names for table in source.read(names) if len(table))
 
 
-def _doubt_error(name: str, example: str, readings: list[str]) -> ValueError:
-    if is_date_format(readings[0]):
-        doubt = "the order of day and month is unclear"
-        options = [f"date_format={reading!r}" for reading in readings]
-    else:
-        mark = DECIMAL_MARKS[readings[0]]
-        doubt = f"the {readings[0]} may mark decimals or thousands"
-        options = [f"decimal={mark!r}", f"thousands={mark!r}"]
-    advice = " or ".join(f"Table(..., {option})" for option in options)
-    return ValueError(f"Column {name!r} holds {example!r}, where {doubt}. Set {advice}.")
+def _check_text(cells: list[Source], finders: list[FormFinder]) -> None:
+    found: dict[FormFinder, list[pa.Table]] = {finder: [] for finder in finders}
+    for table in _tables(cells, [finder.name for finder in finders]):
+        for tallies, column in zip(found.values(), table.columns, strict=True):
+            if sum(map(len, tallies)) < 100_000:
+                tallies.append(pa.table(pc.value_counts(column).flatten(), ["values", "counts"]))
+    for finder, tallies in found.items():
+        finder.check_text(pa.concat_tables(tallies))

@@ -1,205 +1,214 @@
 """How a CSV file is laid out: its encoding, its delimiter, and where its names and rows begin."""
 
-import codecs
 import csv
+import io
 import re
-from collections import Counter
-from itertools import islice, zip_longest
+from itertools import groupby, islice, pairwise
+from statistics import median_high, mode
 from typing import TYPE_CHECKING, NamedTuple
 
-import chardet
-import clevercsv
+import ftfy
 
-from fastforest.data.csv_cells import DATE_LIKE
-from fastforest.data.source import MISSING_MARKERS, generated_names, quoted
+from fastforest.data.source import generated_names, quoted
+from fastforest.data.strays import DATE_LIKE
+from fastforest.data.text import MISSING_MARKERS
 
 if TYPE_CHECKING:
     from fastforest.data.table import Table
 
 SAMPLE_BYTES = 4 * 2**20
 _MOST_LINES, _LEAST_LINES, _ENOUGH_CHARACTERS = 200, 30, 2**17
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(DATE_LIKE)
-_LINE = re.compile(r"(?!\Z)([^\r\n]*)(\r\n?|\n)?")
-_COMMENT = re.compile(r"#+\s")
+_YEAR = re.compile(r"(19|20)\d\d")
 _CLEAR_FRACTIONS = {mark: re.compile(rf"(?!-?[1-9]\d{{0,2}}[.,]\d{{3}}$)-?\d+[{mark}]\d+") for mark in ".,"}
+# Other alphabets, taken for a Western one, give runs of accented letters, or signs inside words.
+_GARBLED = re.compile(r"[\xa1-\u02dc]{4}|[a-z][\xa3\xa5\xb1\xb3\xb9\xbf][a-z]")
 
 
 class Layout(NamedTuple):
-    """The facts needed to split a file into named cells. `skip_lines` includes the header.
+    """The facts needed to split a file into named cells. `unnamed` columns had no name in the header.
 
-    `decimal_marks` are those that the first rows use beyond doubt, or else the one usual with the delimiter.
-    `first_row` has the cells of a first row that was taken for data without the user's word.
-    `examples` has the first rows of data.
+    `first_row` has the cells of a first row that was taken for data without the user's word, and
+    `examples` the first rows of data.
     """
 
     encoding: str
     delimiter: str
-    skip_lines: int
+    n_title_lines: int
+    n_lines_above_rows: int
     names: list[str]
     has_names: bool
     unnamed: set[str]
-    decimal_marks: set[str]
     examples: list[list[str]]
     first_row: tuple[str, ...] = ()
+
+    def decimal_marks(self) -> set[str]:
+        """Return the marks that the first rows use beyond doubt."""
+        cells = [cell for row in self.examples for cell in row[:200]]
+        return {mark for mark, fraction in _CLEAR_FRACTIONS.items() if any(map(fraction.fullmatch, cells))}
 
 
 def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
     """Work out from a file's first bytes whatever the table's options leave open."""
-    encoding = table.encoding or _encoding(sample, path)
-    text = codecs.decode(sample, encoding, "replace").removeprefix("\ufeff")
-    if "\0" in text:
-        raise ValueError(f"{path} holds NUL characters: it is damaged, or not text in {encoding}.")
+    text, encoding = _decode(sample, table.encoding, path)
     skipped = table.skip_rows or 0
-    lines = _first_lines(text, skipped)
-    delimiter = table.delimiter or _delimiter(lines)
-    reader = csv.reader(lines, delimiter=delimiter)
-    try:
-        rows = [([cell.strip() for cell in row], reader.line_num) for row in reader if "".join(row).strip()]
-    except csv.Error as error:
-        raise ValueError(f"Cannot read {path} as CSV: {error}") from None
+    lines = list(islice(io.StringIO(text, newline=None), skipped, skipped + _MOST_LINES))
+    lines = lines if sum(map(len, lines)) < _ENOUGH_CHARACTERS else lines[:_LEAST_LINES]
+    delimiter = table.delimiter or _delimiter(lines, path)
+    rows, ends = _split(lines, delimiter, path, table.quotes is not False)
     if not rows:
         raise ValueError(f"{path} has no rows.")
-    width = Counter(len(cells) for cells, _ in reversed(rows)).most_common(1)[0][0]
-    if width == 1 and not table.delimiter:
-        _check_spaces(lines, path)
-    start = 0
-    if table.skip_rows is None:
-        start = _first_table_row([cells for cells, _ in rows], width)
-        start += _count_comments([cells for cells, _ in rows[start:]], path)
-    (first, end), below = rows[start], [cells for cells, _ in rows[start + 1 :] if len(cells) == width]
+    width = mode(map(len, reversed(rows)))
+    start = _count_titles(rows, width, path) if table.skip_rows is None else 0
+    first, below = rows[start], [cells for cells in rows[start + 1 :] if len(cells) == width]
     header = _is_header(first, below, path) if table.header is None else table.header
-    marks = _decimal_marks([first, *below]) or {"," if delimiter == ";" else "."}
+    _check_titles(rows[:start], rows[start:], header is True, path)
+    n_titles = skipped + (ends[start - 1] if start else 0)
     if header is True:
-        first = _over_columns(first, below, width)
+        first = _over_columns(first, below, "".join(lines[ends[start] :][:1]), path)
         names = [name or f"x{index}" for index, name in enumerate(first)]
         unnamed = {name for name, given in zip(names, first, strict=True) if not given}
-        return Layout(encoding, delimiter, skipped + end, names, True, unnamed, marks, below)
-    names = list(header) if header else generated_names(width)
-    trailing = set() if header or any(cells[-1] for cells in [first, *below]) else {names[-1]}
-    if start:
-        _check_title(rows[start - 1][0], [first, *below], path)
-        skipped += rows[start - 1][1]
+        return Layout(encoding, delimiter, n_titles, skipped + ends[start], names, True, unnamed, below)
+    names, examples = list(header or generated_names(width)), [first] * (len(first) == width) + below
+    unnamed = set() if header or any(cells[-1] for cells in examples) else {names[-1]}
     first_row = tuple(first) if table.header is None else ()
-    return Layout(encoding, delimiter, skipped, names, bool(header), trailing, marks, below, first_row)
+    return Layout(encoding, delimiter, n_titles, n_titles, names, bool(header), unnamed, examples, first_row)
 
 
-def _first_lines(text: str, skipped: int) -> list[str]:
-    """Return enough lines to judge a file by, which is fewer if they are long."""
-    lines, size = [], 0
-    for match in islice(_LINE.finditer(text), skipped, skipped + _MOST_LINES):
-        lines.append(match[1] + "\n" * bool(match[2]))
-        size += len(match[1])
-        if size > _ENOUGH_CHARACTERS and len(lines) >= _LEAST_LINES:
-            break
-    return lines
-
-
-def _over_columns(header: list[str], below: list[list[str]], width: int) -> list[str]:
-    """Give a cell to each column, where only the header or only the rows end in a delimiter."""
-    if len(header) == width - 1:
-        # Otherwise it is from R, which writes no name above its row names.
-        return [*header, ""] if not any(cells[-1] for cells in below) else ["", *header]
-    return header if any(header[width:]) else header[:width]
-
-
-def _check_title(title: list[str], rows: list[list[str]], path: str) -> None:
-    """Refuse to pass over what may be the first row of a file without a header, with most cells empty."""
-    columns = zip(title, zip(*rows, strict=False), strict=False)
-    if len(title) == len(rows[0]) and not any(
-        cell and any(map(_NUMBER.fullmatch, cells)) for cell, cells in columns
-    ):
-        raise ValueError(
-            f"A row at the top of {path} could be a title or data: {quoted(title)}. "
-            "Set Table(..., skip_rows=) to the number of lines above the data."
-        )
-
-
-def _decimal_marks(rows: list[list[str]]) -> set[str]:
-    cells = [cell for row in rows for cell in row[:200]]
-    return {mark for mark, fraction in _CLEAR_FRACTIONS.items() if any(map(fraction.fullmatch, cells))}
-
-
-def _encoding(sample: bytes, path: str) -> str:
-    found = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    if found is None:
-        raise ValueError(f"{path} is not UTF-8, UTF-16 or cp1252 text. Set Table(..., encoding=).")
+def _decode(sample: bytes, stated: str | None, path: str) -> tuple[str, str]:
+    if len(sample) == SAMPLE_BYTES:  # end between two characters, in UTF-16 too
+        end = max(sample.rfind(b"\n"), sample.rfind(b"\r"), 0) or len(sample)
+        sample = sample[: end + end % 2]
+    text, encoding = (sample.decode(stated, "replace"), stated) if stated else ftfy.guess_bytes(sample)
+    if "\0" in text or not (stated or encoding.startswith("utf") or not _GARBLED.search(text)):
+        raise ValueError(f"{path} is damaged, or not UTF-8, UTF-16 or cp1252. Set Table(..., encoding=).")
     # Arrow reads UTF-8, with or without a byte order mark, without calling into Python.
-    return "utf8" if found.lower() in ("ascii", "utf-8", "utf-8-sig") else found
+    return text.removeprefix("\ufeff"), "utf8" if encoding.startswith("utf-8") else encoding
 
 
-def _delimiter(lines: list[str]) -> str:
-    text = "".join(lines[:50])[:65_536]
-    present = [delimiter for delimiter in ",;\t|" if delimiter in text]
-    dialect = None if present in ([], [","]) else clevercsv.Sniffer().sniff(text, delimiters=present)
-    return (dialect and dialect.delimiter) or ","
+def _split(lines: list[str], mark: str, path: str, quotes: bool = True) -> tuple[list[list[str]], list[int]]:
+    """Return the rows that are not blank, and the line on which each ends."""
+    reader = csv.reader(lines, delimiter=mark, quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE)
+    try:
+        rows = [(list(map(str.strip, row)), reader.line_num) for row in reader if "".join(row).strip()]
+    except csv.Error as error:
+        raise ValueError(f"Cannot read {path} as CSV: {error}") from None
+    return [cells for cells, _ in rows], [end for _, end in rows]
+
+
+def _delimiter(lines: list[str], path: str) -> str:
+    """Return the mark that divides the longest run of rows into equally many cells."""
+    text, runs = "".join(lines), {}
+    for mark in (present := [mark for mark in "\t;|," if mark in text]) if lines else ():
+        # Quotes that are never closed would hide the rows below them from this count.
+        splits = [_split([line], mark, path)[0] for line in lines[:50]]
+        widths = [len(rows[0]) for rows in splits if rows]
+        if present == [mark] == [","] or 3 * widths.count(1) < 2 * len(widths):
+            runs[mark] = max((len(list(run)) for width, run in groupby(widths) if width > 1), default=0)
+    best = [mark for mark, run in runs.items() if run == max(runs.values())]
+    if len(best) > 1 and best[0] != "\t" and (best[1] != "," or re.search(r"\D,|,\D", lines[-1])):
+        raise ValueError(
+            f"Any of {quoted(best)} could divide the cells of {path}. Set Table(..., delimiter=)."
+        )
+    if not best:
+        _check_spaces(lines, path)
+    return [*best, ","][0]
 
 
 def _check_spaces(lines: list[str], path: str) -> None:
     """Refuse to read as one column what spaces divide into several."""
     rows = csv.reader(filter(None, map(str.strip, lines)), delimiter=" ", skipinitialspace=True)
-    first, *below = map(len, rows)
-    width = max(below, key=below.count, default=1)
-    if min(first, width) > 1 and 5 * below.count(width) > 4 * len(below):
+    first, *below = list(map(len, rows)) or [0]
+    if below and min(first, mode(below)) > 1 and 5 * below.count(mode(below)) > 4 * len(below):
         raise ValueError(
             f"The cells of {path} seem to be separated by spaces. Set Table(..., delimiter=' ') if by one "
             "space each, or Table(..., delimiter=',') to read a single column. Padded columns cannot be read."
         )
 
 
-def _count_comments(rows: list[list[str]], path: str) -> int:
-    """Count the lines like "# ..." above a header. Such a line may be the header, as NumPy writes it."""
-    n_marked = next((index for index, cells in enumerate(rows) if not _COMMENT.match(cells[0])), 0)
-    if not n_marked:
-        return 0
-    columns = zip_longest(*rows[n_marked:], fillvalue="")
-    tops = [cells[0] for cells in columns if any(map(_is_value, cells))]
-    if not tops:
-        raise ValueError(
-            f"The first row of {path} could be a comment or part of the table: {quoted(rows[0])}. "
-            "Set Table(..., skip_rows=) to the number of lines above the table, which may be 0."
-        )
-    return 0 if any(_is_value(top) or top in ("", *MISSING_MARKERS) for top in tops) else n_marked
+def is_value(cell: str) -> bool:
+    """Tell whether a cell is a number or a date."""
+    return bool(NUMBER.fullmatch(cell) or _DATE.match(cell))
 
 
-def _is_value(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or _DATE.match(cell))
-
-
-def _first_table_row(rows: list[list[str]], width: int) -> int:
-    """Pass over titles: short rows, or rows that a spreadsheet padded with empty cells."""
-    for index, cells in enumerate(rows):
-        n_filled = sum(map(bool, cells))
-        is_title = n_filled < min(3, width - 1) and not any(map(_NUMBER.fullmatch, cells))
-        if width == 2 and cells[0] and n_filled == 1:
-            is_title = any(_are_words(following) for following in rows[index + 1 : index + 2])
-        if len(cells) >= max(width - 1, min(width, 2)) and not is_title:
+def _count_titles(rows: list[list[str]], width: int, path: str) -> int:
+    """Count the first rows that are comments, are too short, or are a word or two padded by a spreadsheet."""
+    usual = median_high(sum(map(bool, cells)) for cells in rows)
+    for index, (cells, following) in enumerate(pairwise(rows)):
+        is_padded = cells[0] and sum(map(bool, cells)) < min(3, usual) and not any(map(is_value, cells))
+        if len(cells) < max(width - 1, min(width, 2)) or (is_padded and len(cells) >= width):
+            continue
+        # NumPy writes its header as a comment, right above the numbers.
+        if not re.match(r"#+\s", cells[0]) or (any(map(is_value, following)) and following[0][:1] != "#"):
             return index
-    return 0
+    return len(rows) - 1
 
 
-def _are_words(cells: list[str]) -> bool:
-    return all(cells) and not any(map(_NUMBER.fullmatch, cells))
+def _check_titles(titles: list[list[str]], rows: list[list[str]], has_header: bool, path: str) -> None:
+    """Refuse to pass over what could be a row of the table, unless names above numbers follow."""
+    is_sure = has_header and any(is_value(cell) for cells in rows[1:] for cell in cells)
+    for cells in () if is_sure else titles:
+        is_comment = cells[0].startswith("#")
+        n_cells = sum(map(bool, cells)) if has_header else len(cells)
+        if (is_comment and has_header) or (n_cells > 1 and not is_comment):
+            raise ValueError(
+                f"A row at the top of {path} could be a comment, a title or data: {quoted(cells)}. "
+                "Set Table(..., skip_rows=) to the number of lines above the table, which may be 0."
+            )
+
+
+def _over_columns(header: list[str], below: list[list[str]], first_line: str, path: str) -> list[str]:
+    """Give a cell to each column, where only the header or only the rows end in a delimiter."""
+    width = len(below[0]) if below else len(header)
+    if len(header) >= width:
+        return header if any(header[width:]) else header[:width]
+    if not any(any(cells[len(header) :]) for cells in below):
+        return header + [""] * (width - len(header))
+    if len(header) == width - 1 and first_line.startswith('"1"'):
+        return ["", *header]  # R writes no name above the numbers of its rows
+    raise ValueError(
+        f"The header of {path} has {len(header)} names, but its rows have {width} cells. "
+        "Name every column, in the file or with Table(..., header=[...], skip_rows=1)."
+    )
 
 
 def _is_header(first: list[str], below: list[list[str]], path: str) -> bool:
     """Tell names from data: names are words above numbers, and do not recur in their columns."""
     columns = list(zip(first, zip(*below, strict=True), strict=False))
-    numbers = [cell for cell in first if _NUMBER.fullmatch(cell)]
+    numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
     numbers += [cell for cell, cells in columns if _DATE.match(cell) and any(map(_DATE.match, cells))]
     no_words = {"", "inf", "-inf", *MISSING_MARKERS, *numbers}
-    n_words_above_numbers = sum(
-        cell not in no_words and any(map(_NUMBER.fullmatch, cells)) for cell, cells in columns
-    )
+    words = [(cell, cells) for cell, cells in columns if cell not in no_words]
+    n_words_above_numbers = sum(any(map(NUMBER.fullmatch, cells)) for _, cells in words)
     counts_up = len(numbers) > 2 and numbers == [str(index) for index in range(len(numbers))]
     if n_words_above_numbers > len(numbers) or counts_up:
         return True
-    if numbers and not n_words_above_numbers:
+    if numbers and not n_words_above_numbers and not _could_be_names(numbers, words, below):
         return False
-    if numbers or 2 * sum(cell in cells for cell, cells in columns) > len(first):
+    if numbers or 2 * sum(cell in cells for cell, cells in columns if cell) > sum(map(bool, first)):
         raise ValueError(
             f"The first row of {path} could be names or data: {quoted(first)}. "
             "Set Table(..., header=), or Table(..., skip_rows=) if it is a title."
         )
     return True
+
+
+def _could_be_names(
+    numbers: list[str], words: list[tuple[str, tuple[str, ...]]], below: list[list[str]]
+) -> bool:
+    """Tell whether a row of numbers is unlike those below: years, even steps, or with words of its own."""
+    if len(set(numbers)) < len(numbers) or len(below) < 2:
+        return False
+    are_years = all(map(_YEAR.fullmatch, numbers)) and not all(
+        any(map(_YEAR.fullmatch, row)) for row in below
+    )
+    has_own_words = bool(words) and all(
+        c not in cells and 3 * len(set(cells)) < len(cells) for c, cells in words
+    )
+    return are_years or has_own_words or (_has_even_steps(numbers) and not _has_even_steps(below[0]))
+
+
+def _has_even_steps(cells: list[str]) -> bool:
+    whole = [int(cell) for cell in cells if cell.isdecimal()]
+    return len(whole) > 2 and len({after - before for before, after in pairwise(whole)}) == 1

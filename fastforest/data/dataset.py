@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastforest.data import targets
+from fastforest.data.columns import NUMBER
 from fastforest.data.limits import HOLD_BYTES, check_shape
 from fastforest.data.matrices import MatrixSource, matrix_blocks
 from fastforest.data.schema import Schema
@@ -116,7 +117,7 @@ def read_training(
         blocks=features.block_maker(schema, kept),
         kept=kept,
         left_out={
-            "lines": list(source.skipped_lines),
+            "lines": source.skipped_lines(),
             "files": list(source.skipped_files),
             "columns": unused_columns(source, named_columns(named)),
         },
@@ -155,7 +156,7 @@ class _Features:
     """The feature columns of a source: as one numeric matrix if they are one, or else read through Arrow."""
 
     def __init__(self, source: Source, named: dict[str, list[str]], categorical_features: Any) -> None:
-        self.source = source
+        self.source, self.reading_of = source, source.reading_of
         self.matrix: Any = None
         self.n_rows = source.n_rows
         is_whole = not (named or source.left_out)
@@ -179,8 +180,10 @@ class _Features:
         check_shape(source.n_rows, len(self.names))
         source.require(self.names, "feature columns")
         self.categorical = _categorical_positions(categorical_features, self.names)
+        self.text = dict.fromkeys(source.text_columns, "text")
         if source.stores_no_types:
-            source.expect({self.names[index]: "category" for index in self.categorical})
+            kinds = dict.fromkeys(taken, "any") | dict.fromkeys(named.get("y", ()), "target")
+            source.expect(kinds | {self.names[index]: "codes" for index in self.categorical} | self.text)
         matrix = None if self.categorical else source.matrix(self.names)
         if matrix is not None and _is_exact(matrix):
             self.matrix = matrix
@@ -206,7 +209,10 @@ class _Features:
         names = self.names if self.keeps_names else None
         if self.matrix is not None:
             return Schema(self.matrix.shape[1], names)
-        described = survey_columns(self.source, self.names, self.categorical, counted, time_parts)
+        described = survey_columns(self.source, self.names, self.categorical, counted, time_parts, self.text)
+        for index, name in enumerate(self.names):
+            if (reading := self.reading_of(name)) != NUMBER.reading:
+                described[index] = replace(described.get(index, NUMBER), reading=reading)
         return Schema(len(self.names), names, described)
 
     def block_maker(self, schema: Schema, kept: np.ndarray | None) -> Callable[[], Iterator[Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastforest.data import values
-from fastforest.data.columns import NUMBER, Column
+from fastforest.data.columns import Column
 
 # Up to this many rows, Python's objects are quicker than calls into Arrow's kernels.
 _FEW_ROWS = 16
@@ -26,7 +26,7 @@ class TableEncoder:
         types = arrow_schema.types
         by_type: dict[int | None, list[int]] = defaultdict(list)
         for index, (column, arrow_type) in enumerate(zip(columns, types, strict=True)):
-            is_plain = column is NUMBER and values.is_primitive(arrow_type)
+            is_plain = column.is_plain and values.is_primitive(arrow_type)
             by_type[arrow_type.id if is_plain else None].append(index)
         is_narrow = all(column.fits_float32(kind) for column, kind in zip(columns, types, strict=True))
         self._dtype = np.float32 if is_narrow else np.float64
@@ -76,4 +76,4 @@ def _reads_as_cells(column: Column, arrow_type: pa.DataType) -> bool:
     """Tell whether a column's Python objects are its features, or the keys of its codes."""
     if column.is_text:
         return values.family(arrow_type) == "text"
-    return column is NUMBER and (values.is_primitive(arrow_type) or pa.types.is_boolean(arrow_type))
+    return column.is_plain and (values.is_primitive(arrow_type) or pa.types.is_boolean(arrow_type))

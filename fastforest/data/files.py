@@ -1,7 +1,7 @@
 """Parquet, Arrow IPC and CSV files as one source: alone, in a list, or in a folder with hive partitions."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +13,7 @@ from fastforest.data.folders import list_paths
 from fastforest.data.limits import HOLD_BYTES
 from fastforest.data.source import Source, TableSource, quoted
 from fastforest.data.stored_file import File
-from fastforest.data.text import typed
+from fastforest.data.text import Reading, parse_any, typed
 
 if TYPE_CHECKING:
     from fastforest.data.table import Table
@@ -39,7 +39,17 @@ class FileSource(Source):
     def expect(self, kinds: dict[str, str]) -> None:
         """Let the kinds seen at fit decide how folder names are read."""
         text = {name for name, kind in kinds.items() if kind in ("text", "exact text")}
+        dates = {name for name, column in self.partitions.items() if pa.types.is_timestamp(column.type)}
+        text |= {name for name in dates if kinds.get(name) == "codes"}
         self.partitions = _partition_columns(self.files, self.parts[0].names, text)
+
+    def expect_readings(self, readings: Mapping[str, Reading]) -> None:
+        """Read numbers in folder names as they were written at fit, where they fit that reading."""
+        cells = _partition_columns(self.files, self.parts[0].names, self.partitions)
+        for name in self.partitions.keys() & readings.keys():
+            if values.family(self.partitions[name].type) == "number":
+                parsed = parse_any(readings[name].cleaned(cells[name]), readings[name].number_forms())
+                self.partitions[name] = self.partitions[name] if parsed is None else parsed
 
     def _stored(self, names: list[str]) -> list[str]:
         # Some column must be read to learn the number of rows.

@@ -95,7 +95,31 @@ class Filling:
                 is_empty = [values.decoded(chunk).is_null(nan_is_null=True) for chunk in values.chunks(cells)]
                 rows = rows[pa.chunked_array(is_empty).to_numpy()[rows]]
             if len(rows):
-                yield name, rows, decode(column, matrix[rows, feature], values.value_type(cells.type))
+                new = decode(column, matrix[rows, feature], values.value_type(cells.type))
+                is_written = values.family(cells.type) == "text" and not column.is_text
+                yield (
+                    name,
+                    rows,
+                    _written(new, column, cells) if is_written and len(rows) < len(cells) else new,
+                )
+
+
+def _written(new: pa.Array, column: Column, cells: pa.ChunkedArray) -> pa.Array:
+    """Return numbers or times as text that reads like the other cells of their column."""
+    if column.reading.date_format:
+        text = pc.strftime(
+            pa.array(values.split_seconds(new)[0], pa.timestamp("s", column.time_zone)),
+            column.reading.date_format,
+        )
+    elif column.kind == "timestamp":
+        longest = max(
+            pc.max(pc.utf8_length(values.decoded(chunk))).as_py() or 0 for chunk in values.chunks(cells)
+        )
+        text = (new.cast(pa.date32()) if longest <= len("2024-01-31") else new).cast(pa.string())
+    else:
+        mark = column.reading.number_forms()[-1].decimal
+        text = pc.replace_substring(new.cast(pa.string()), ".", mark)
+    return text.cast(values.value_type(cells.type))
 
 
 def decode(column: Column, encoded: np.ndarray, like: pa.DataType) -> pa.Array:

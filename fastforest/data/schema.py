@@ -4,6 +4,7 @@ A *column* is the user's; a *feature* is one float per row. A timestamp column g
 features, and every other column one. A *block* is a matrix of rows by features, with NaN for missing.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from fastforest.data.limits import MAX_COLUMNS, block_rows, no_rows_error
 from fastforest.data.matrices import MatrixSource, matrix_blocks
 from fastforest.data.source import Source, generated_names, regroup
 from fastforest.data.table import open_source
+from fastforest.data.text import Reading
 
 
 class Encoded(NamedTuple):
@@ -47,8 +49,12 @@ class Schema:
         self._n_columns = n_columns
         self._names = None if names is None else list(names)
         self._described = {
-            index: column for index, column in sorted((described or {}).items()) if column != NUMBER
+            index: column
+            for index, column in sorted((described or {}).items())
+            if not column.is_plain or column.reading != NUMBER.reading
         }
+        # How text was written is no part of what a column is, so it counts for nothing in comparisons.
+        self._not_plain = {index: column for index, column in self._described.items() if not column.is_plain}
         self._n_features = n_columns + sum(len(column.parts) for column in self._described.values())
         self._last_encoder: TableEncoder | None = None
 
@@ -70,7 +76,7 @@ class Schema:
     @property
     def is_plain(self) -> bool:
         """Whether every column is encoded as its own float value."""
-        return not self._described
+        return not self._not_plain
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -147,15 +153,15 @@ class Schema:
         """Yield, in constant memory, pairs of a table of the columns `keep` and the block of its rows.
 
         A kept column of a CSV file that is no feature stays text, as it was written. To have it read
-        like a feature, list it in `parse`, which maps names to "text", "number" or "any".
+        like a feature, list it in `parse`, which maps names to "text", "number" or "any". Input without rows
+        yields nothing, unless `parse` is given: a score needs rows.
         """
         source, keep = open_source(X), list(dict.fromkeys(keep))
-        if not keep:
-            names = self.match(source, owner)
-            return ((pa.table({}), block) for block in self.blocks(source, names))
         source.require(keep, "columns that were asked for")
         names = self.match(source, owner, dict.fromkeys(keep, "verbatim") | dict(parse or {}))
-        tables = self._tables(source, list(dict.fromkeys(names + keep)))
+        if not keep and source.n_rows:
+            return ((pa.table({}), block) for block in self.blocks(source, names))
+        tables = self._tables(source, list(dict.fromkeys(names + keep)), needs_rows=parse is not None)
         return ((table.select(keep), self._encode_table(table.select(names))) for table in tables)
 
     def blocks(self, source: Source, names: list[str]) -> Iterator[Any]:
@@ -166,11 +172,11 @@ class Schema:
         for table in self._tables(source, names):
             yield self._encode_table(table)
 
-    def _tables(self, source: Source, names: list[str]) -> Iterator[pa.Table]:
+    def _tables(self, source: Source, names: list[str], needs_rows: bool = True) -> Iterator[pa.Table]:
         table = None
         for table in regroup(source.read(names), block_rows(self._n_features)):
             yield table
-        if table is None:
+        if table is None and needs_rows:
             raise no_rows_error(len(names))
 
     def match(self, source: Source, owner: str, extras: Mapping[str, str] | None = None) -> list[str]:
@@ -185,7 +191,14 @@ class Schema:
         if source.stores_no_types:
             kinds = (column.kind_in_text for column in self.columns)
             source.expect(dict(extras or {}) | dict(zip(names, kinds, strict=True)))
+            source.expect_readings(self._readings(names, extras or {}))
         return names
+
+    def _readings(self, names: list[str], extras: Mapping[str, str]) -> dict[str, Reading]:
+        """Return the reading of each column. A target is written like the features beside it."""
+        readings = {names[index]: column.reading for index, column in self._described.items()}
+        usual = Counter(reading._replace(date_format="") for reading in readings.values()).most_common(1)
+        return {name: reading for reading, _ in usual for name in extras if name not in names} | readings
 
     def _match_by_position(self, source: Source, extras: Mapping[str, str]) -> list[str]:
         names, fitted = source.feature_names(), self._names or []
@@ -241,14 +254,14 @@ class Schema:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Schema):
             return NotImplemented
-        return (self._n_columns, self._names, self._described) == (
+        return (self._n_columns, self._names, self._not_plain) == (
             other._n_columns,
             other._names,
-            other._described,
+            other._not_plain,
         )
 
     def __hash__(self) -> int:
-        return hash((self._n_columns, tuple(self._names or ()), tuple(self._described.items())))
+        return hash((self._n_columns, tuple(self._names or ()), tuple(self._not_plain.items())))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Schema.from_dict, (self.to_dict(),)

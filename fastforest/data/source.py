@@ -1,13 +1,13 @@
 """The one interface behind which every kind of input is read."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 import pyarrow as pa
 
-MISSING_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "?")
+from fastforest.data.text import Reading
 
 
 class Source:
@@ -29,8 +29,8 @@ class Source:
         Those of them that the user named. They must exist at fit, and need not at prediction.
     skipped_files : sequence of str
         The files of a folder that were not read.
-    skipped_lines : sequence of str
-        The lines of text files that are neither names nor rows, by number. It is complete after a `read`.
+    text_columns : sequence of str
+        The columns that the user wants kept as text, whatever they look like.
     n_rows : int or None
         The number of rows, if it is known before reading.
     """
@@ -42,7 +42,7 @@ class Source:
     left_out: Collection[str] = frozenset()
     dropped: Sequence[str] = ()
     skipped_files: Sequence[str] = ()
-    skipped_lines: Sequence[str] = ()
+    text_columns: Sequence[str] = ()
     n_rows: int | None = None
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
@@ -65,7 +65,19 @@ class Source:
         """Take the kinds that columns had at fit, in a source that stores no types.
 
         "exact text" and "verbatim" both ask for cells as written, neither trimmed nor read as missing.
+        At fit, "codes" are numbers or text but never dates, and a "target" may be anything.
         """
+
+    def expect_readings(self, readings: Mapping[str, Reading]) -> None:
+        """Take the way in which columns were written at fit, in a source that parses text."""
+
+    def reading_of(self, name: str) -> Reading:
+        """Return how a column that has been read was written."""
+        return Reading()
+
+    def skipped_lines(self) -> list[str]:
+        """Return, by number, the lines of text files that have been read and are neither names nor rows."""
+        return []
 
     def feature_names(self) -> list[str]:
         """Return the names that are not left out."""

@@ -4,22 +4,23 @@ A *survey* sees one column, array by array, and then gives its `Column`. Results
 set of rows, never on their order, chunking or encoding.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastforest.data import values
+from fastforest.data import strays, values
 from fastforest.data.anchors import choose_anchors
 from fastforest.data.columns import NUMBER, Column, unsupported_type_error, zone_of
 from fastforest.data.limits import MAX_LEVELS
 from fastforest.data.orders import merge_orders
 from fastforest.data.source import Source
+from fastforest.data.text import ISO_FORMS, Reading, parse_any
 
 _EXACT_INTEGERS = 2**53
-_LONG_INTEGERS = pa.int64().id, pa.uint64().id
 
 
 class _LevelSurvey:
@@ -48,6 +49,20 @@ class _LevelSurvey:
         rows = np.bincount(levels.indices.to_numpy(), tally["rows"].to_numpy()).astype(np.int64)
         return pa.table([levels.dictionary, rows], names=["level", "rows"])
 
+    def dates(self, name: str) -> pa.Array | None:
+        """Return the levels as times if all are ISO dates, and refuse them if nearly all are."""
+        if not any(strays.has_digits_first(tally["level"].combine_chunks()) for tally in self.tallies):
+            return None
+        self.tallies = [self._merged()]
+        levels, rows = self.tallies[0].columns
+        if not pc.any(pc.match_substring(levels, "-")).as_py():
+            return None
+        tally = pa.table({"values": Reading().cleaned(levels), "counts": rows}).drop_null()
+        dates = parse_any(tally["values"].combine_chunks(), ISO_FORMS) if len(tally) else None
+        if dates is None and pc.any(pc.match_substring_regex(levels, strays.ISO_DATE)).as_py():
+            strays.check_dates(name, tally, strays.ISO_DATE, f"categorical_features=[{name!r}]")
+        return dates
+
     def column(self) -> Column:
         if not self.tallies:
             return NUMBER
@@ -74,7 +89,7 @@ class _RangeSurvey:
 
     def see(self, array: pa.Array) -> None:
         if self.kind == "number":
-            self.needs_anchors |= not is_exact(values.filled(array))
+            self.needs_anchors |= not is_exact(values.exact_values(array.drop_null()))
             return
         array = array.drop_null()
         if getattr(array.type, "unit", None) == "ns" and not self.needs_anchors:
@@ -96,11 +111,17 @@ class _RangeSurvey:
 
 
 def survey_columns(
-    source: Source, names: list[str], categorical: set[int], counted: np.ndarray | None, with_parts: bool
+    source: Source,
+    names: list[str],
+    categorical: set[int],
+    counted: np.ndarray | None,
+    with_parts: bool,
+    text: Collection[str] = (),
 ) -> dict[int, Column]:
     """Describe, by position in `names`, the columns that are not plain numbers.
 
-    Only the rows marked in `counted` are looked at, or all of them if it is None.
+    Only the rows marked in `counted` are looked at, or all of them if it is None. Text that is all ISO
+    dates is dates, unless it is `categorical` or named in `text`.
     """
     surveys: dict[str, _LevelSurvey | _RangeSurvey] = {}
     types = dict(zip(names, source.types(names), strict=True))
@@ -113,21 +134,43 @@ def survey_columns(
             continue
         if index in categorical or family == "text" or pa.types.is_dictionary(arrow_type):
             surveys[name] = _LevelSurvey()
-        elif family != "number" or values.value_type(arrow_type).id in _LONG_INTEGERS:
+        elif family != "number" or values.is_long(values.value_type(arrow_type)):
             surveys[name] = _RangeSurvey(arrow_type, with_parts)
     for name, array in _counted_arrays(source, list(surveys), counted):
         surveys[name].see(array)
-    columns = {name: survey.column() for name, survey in surveys.items()} | ordered
+    stay_text = {*text, *(names[index] for index in categorical)}
+    columns = dict(ordered)
+    for name, survey in surveys.items():
+        is_free = name not in stay_text and values.family(types[name]) == "text"
+        dates = survey.dates(name) if is_free and isinstance(survey, _LevelSurvey) else None
+        columns[name] = survey.column() if dates is None else _date_column(dates, with_parts, name)
 
-    exact: dict[str, list[np.ndarray]] = {name: [] for name in surveys if surveys[name].needs_anchors}
+    exact: dict[str, list[pa.Array]] = {name: [] for name in surveys if surveys[name].needs_anchors}
     for name, array in _counted_arrays(source, list(exact), counted):
-        exact[name].append(values.exact_values(array.drop_null()))
+        exact[name].append(values.decoded(array).drop_null())
     for name, pieces in exact.items():
-        anchors = choose_anchors(_distinct(np.concatenate(pieces)), columns[name].kind != "number")
-        columns[name] = replace(columns[name], anchors=anchors)
+        columns[name] = _with_anchors(columns[name], pa.concat_arrays(pieces), name)
     return {
         index: columns[name] for index, name in enumerate(names) if columns.get(name, NUMBER) is not NUMBER
     }
+
+
+def _date_column(dates: pa.Array, with_parts: bool, name: str) -> Column:
+    survey = _RangeSurvey(dates.type, with_parts)
+    survey.see(dates)
+    return _with_anchors(survey.column(), dates, name) if survey.needs_anchors else survey.column()
+
+
+def _with_anchors(column: Column, array: pa.Array, name: str) -> Column:
+    distinct = _distinct(np.array(values.exact_values(array)))
+    if distinct.dtype.kind != "f":
+        return replace(column, anchors=choose_anchors(distinct, column.kind != "number"))
+    if array.type.scale == 0 and len(distinct) < len(array.unique()):
+        raise ValueError(
+            f"Column {name!r} holds whole numbers beyond 64 bits, too long to tell apart as numbers. "
+            f"Set categorical_features=[{name!r}], or convert them to floats."
+        )
+    return column
 
 
 def _ordered_categories(source: Source, names: list[str]) -> dict[str, Column]:
@@ -164,7 +207,9 @@ def _counted_arrays(
 
 def is_exact(integers: np.ndarray) -> bool:
     """Tell whether float64 keeps all of these apart."""
-    return max(-int(integers.min(initial=0)), int(integers.max(initial=0))) <= _EXACT_INTEGERS
+    return not (
+        integers.min(initial=0).item() < -_EXACT_INTEGERS or integers.max(initial=0).item() > _EXACT_INTEGERS
+    )
 
 
 def _distinct(integers: np.ndarray) -> np.ndarray:
@@ -173,6 +218,8 @@ def _distinct(integers: np.ndarray) -> np.ndarray:
     return integers[np.append(True, integers[1:] != integers[:-1])]
 
 
-def _whole(level: str | float) -> str | float:
+def _whole(level: str | float | Decimal) -> str | float:
     """Write 3.0 as 3, so that codes give the same levels whether they come as integers or floats."""
+    if isinstance(level, Decimal):
+        return int(level)
     return int(level) if isinstance(level, float) and level.is_integer() else level

@@ -16,7 +16,7 @@ from fastforest.data.source import Source, TableSource
 
 _FILE_OPTIONS = (
     *("filesystem", "format", "delimiter", "encoding", "header", "skip_rows", "skip_footer"),
-    *("decimal", "thousands", "date_format", "missing", "text"),
+    *("decimal", "thousands", "date_format", "missing", "quotes"),
 )
 
 
@@ -42,6 +42,8 @@ class Table:
         The character between the fields of a CSV file.
     encoding : str, optional
         The encoding of a CSV file. UTF-8, UTF-16 and cp1252 are recognised without it.
+    quotes : bool, optional
+        Whether double quotes in a CSV file enclose cells. If False, they are ordinary characters.
     header : bool or list of str, optional
         Whether a CSV file has a row of names, or the names for a file that has none. Columns
         without names are called x0, x1 and so on.
@@ -60,7 +62,7 @@ class Table:
         The cells of a CSV file that mean a missing value, in place of "NA", "null" and the like.
         An empty cell always does.
     text : list of str, optional
-        Columns of a CSV file to read as text, whatever they look like.
+        Columns whose text stays text, even if it looks like numbers or dates.
 
     Examples
     --------
@@ -75,6 +77,7 @@ class Table:
     format: str | None = None
     delimiter: str | None = None
     encoding: str | None = None
+    quotes: bool | None = None
     header: bool | Sequence[str] | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
@@ -150,6 +153,9 @@ def _open_table(table: Table) -> Source:
     if table.columns is not None:
         source.require(table.columns, "columns listed in columns=")
         source.left_out = set(source.names).difference(table.columns)
+    if table.text is not None:
+        source.require(table.text, "columns listed in text=")
+        source.text_columns = table.text
     if table.drop is not None:
         source.dropped = table.drop
         source.left_out = {*source.left_out, *table.drop}

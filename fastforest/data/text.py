@@ -5,7 +5,8 @@ stores about the way in which a column was written.
 """
 
 import re
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
@@ -73,7 +74,8 @@ class Form(NamedTuple):
         """Remove the marks from the cells in which they group digits properly, in threes or as in India."""
         marks = [rf"\x{{{ord(mark):x}}}" for mark in self.thousands]
         groups = "|".join(rf"(({mark}\d{{3}})*|({mark}\d\d)+){mark}\d{{3}}" for mark in marks)
-        is_grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({groups})([.,]\d*)?$")
+        fraction = rf"([{self.decimal}]\d*)?" if self.decimal else ""
+        is_grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({groups}){fraction}$")
         return pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{''.join(marks)}]", ""), cells)
 
 
@@ -106,6 +108,34 @@ class Reading(NamedTuple):
         """The cells that mean a missing value."""
         return ("", *(MISSING_MARKERS if self.missing is None else self.missing))
 
+    def overridden(self, stated: "Reading") -> "Reading":
+        """Return the reading with what the user has stated in place of its own."""
+        marks = stated if stated.decimal or stated.thousands else self
+        missing = self.missing if stated.missing is None else stated.missing
+        return Reading(marks.decimal, marks.thousands, stated.date_format or self.date_format, missing)
+
+    def to_dict(self) -> dict[str, object]:
+        """Return the fields that are known, as JSON values."""
+        known = {key: value for key, value in self._asdict().items() if value not in ("", None)}
+        return known if self.missing is None else known | {"missing": list(self.missing)}
+
+    @classmethod
+    def from_dict(cls, state: dict[str, object]) -> "Reading":
+        """Rebuild a reading from `to_dict`, raising ValueError if it is damaged."""
+        decimal, thousands, date_format = (state.get(key, "") for key in cls._fields[:3])
+        missing = state.get("missing", [])
+        if not (
+            set(state) <= set(cls._fields)
+            and decimal in ("", ".", ",")
+            and isinstance(thousands, str)
+            and len(thousands) < 2
+            and isinstance(date_format, str)
+            and isinstance(missing, list)
+            and all(isinstance(marker, str) for marker in missing)
+        ):
+            raise ValueError("The schema is damaged: a column has an invalid 'reading'.")
+        return cls(str(decimal), thousands, date_format, tuple(missing) if "missing" in state else None)
+
     def cleaned(self, cells: Cells) -> Cells:
         """Return cells trimmed, with null for each marker."""
         cells = pc.utf8_trim_whitespace(cells)
@@ -133,10 +163,16 @@ def has_hexadecimal(cells: Cells) -> bool:
     return any(pc.any(pc.match_substring(cells, letter)).as_py() for letter in "xX")
 
 
-def parse_any(cells: pa.Array, forms: Iterable[Form]) -> pa.Array | None:
+def parse_any(cells: pa.Array, forms: Sequence[Form]) -> pa.Array | None:
     """Return trimmed cells as values in the first form that fits them all, or None."""
     attempts = (form.attempt(cells) for form in forms)
     return next((parsed for parsed in attempts if parsed is not None), None)
+
+
+def first_misfit(cells: pa.Array, forms: Sequence[Form]) -> str:
+    """Return the first cell that no form fits together with those before it."""
+    index = bisect_left(range(len(cells)), True, key=lambda last: parse_any(cells[: last + 1], forms) is None)
+    return str(cells[index])
 
 
 def typed(array: pa.Array) -> pa.Array:

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastforest.data.zones import utc_offsets
+
 NANOSECONDS = 10**9
 SECONDS_PER_DAY = 86_400
 TIME_PARTS = ("hour", "weekday", "month")
@@ -22,6 +24,7 @@ def _type_ids(names: str) -> frozenset[int]:
 
 
 _PRIMITIVE_IDS = _type_ids(_PRIMITIVES)
+_LONG_INTEGER_IDS = _type_ids("INT64 UINT64")
 _NARROW_IDS = _type_ids("NA BOOL INT8 INT16 UINT8 UINT16 HALF_FLOAT FLOAT")
 _FAMILY_OF_ID = {
     type_id: family
@@ -128,8 +131,18 @@ def split_seconds(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return whole, (ticks - whole * per_second) * (NANOSECONDS // per_second)
 
 
+def is_long(arrow_type: pa.DataType) -> bool:
+    """Tell whether a type can hold whole numbers that float64 would merge."""
+    if pa.types.is_decimal(arrow_type):
+        return bool(arrow_type.precision - arrow_type.scale > 15)
+    return arrow_type.id in _LONG_INTEGER_IDS
+
+
 def exact_values(array: pa.Array) -> np.ndarray:
-    """Return integers unrounded and times in nanoseconds, with 0 for null."""
+    """Return integers unrounded, even if stored as decimals, and times in nanoseconds, with 0 for null."""
+    for whole_type in (pa.int64(), pa.uint64()) if pa.types.is_decimal(array.type) else ():
+        with suppress(pa.ArrowInvalid):
+            return filled(array.cast(whole_type))
     if pa.types.is_integer(array.type):
         return filled(array)
     if not pa.types.is_temporal(array.type):
@@ -144,9 +157,8 @@ def exact_values(array: pa.Array) -> np.ndarray:
 def time_parts(array: pa.Array, parts: tuple[str, ...], zone: str | None) -> Iterator[np.ndarray]:
     """Yield the hour (0 to 23), weekday (0 is Monday) or month (1 to 12) of each instant in `zone`."""
     seconds = split_seconds(array)[0]
-    if zone not in (None, "UTC"):
-        local = pc.local_timestamp(pa.array(seconds, pa.timestamp("s", zone)))
-        seconds = local.view(pa.int64()).to_numpy()
+    if zone is not None and zone != "UTC":
+        seconds = seconds + utc_offsets(seconds, zone)
     days = seconds // SECONDS_PER_DAY
     for part in parts:
         values = (seconds - days * SECONDS_PER_DAY) // 3600 if part == "hour" else _calendar_part(days, part)
@@ -164,7 +176,9 @@ def _calendar_part(days: np.ndarray, part: str) -> np.ndarray:
 
 
 def level_keys(array: pa.Array) -> pa.Array:
-    """Return category values as text, 64-bit integers or float64."""
+    """Return category values as text, 64-bit integers, long decimals or float64."""
+    if pa.types.is_decimal(array.type) and is_long(array.type) and array.type.scale == 0:
+        return array
     if family(array.type) == "text":
         return array.cast(pa.large_string())
     if pa.types.is_integer(array.type):

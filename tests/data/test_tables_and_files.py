@@ -204,7 +204,7 @@ def test_csv_layouts_keep_every_row_and_value(tmp_path, text, expected):
 
 def test_csv_open_quote_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"'big' is never closed, so the 2 lines"):
-        fitted(written(tmp_path, 'a,b\n1,x\n3,"big\n5,y\n7,z\n'))
+        fitted(written(tmp_path, 'a,b\n1,x\n3,"big\n5,y\nz\n'))
 
 
 @pytest.mark.parametrize("shape", ["{},50 €", "{},5 %", "$-{}.50", "CHF|{}.5e-3"])
