@@ -106,7 +106,7 @@ class Column:
     @cached_property
     def _code_of_folded(self) -> dict[str, float]:
         """The code of each folded level that stands for only one."""
-        keys = all_folded(self._text_levels).to_pylist()
+        keys = self._folded_words[: len(self.levels)].to_pylist()
         counts = Counter(keys)
         return {key: float(code) for code, key in enumerate(keys) if counts[key] == 1}
 
@@ -119,21 +119,23 @@ class Column:
         return absent | {level: float(code) for code, level in enumerate(self.levels)}
 
     @cached_property
-    def _second_chances(self) -> list[tuple[pa.Array, np.ndarray]]:
-        """The keys and codes of `_code_of_trimmed` and `_code_of_folded`, as arrays."""
-        lookups = self._code_of_trimmed, self._code_of_folded
-        return [
-            (pa.array(list(codes), pa.large_string()), np.array(list(codes.values()))) for codes in lookups
-        ]
+    def _folded_words(self) -> pa.Array:
+        """The levels and then the markers of missing values, folded."""
+        return all_folded(
+            pa.concat_arrays([self._text_levels, pa.array(self.reading.markers, pa.large_string())])
+        )
 
     def _unseen_codes(self, keys: pa.Array) -> np.ndarray:
-        """Do as `code_of` does for text that is no level."""
+        """Return the codes of text that is no level, asking `code_of` only about what resembles one."""
         codes = np.full(len(keys), self.other_code)
-        spellings = pc.utf8_trim_whitespace(keys), all_folded(keys)
-        for spelt, (known, known_codes) in reversed(list(zip(spellings, self._second_chances, strict=True))):
-            found = pc.index_in(spelt, known)
-            codes[found.is_valid().to_numpy(zero_copy_only=False)] = known_codes[found.drop_null().to_numpy()]
+        is_close = pc.is_in(all_folded(keys), self._folded_words)
+        codes[is_close.to_numpy(zero_copy_only=False)] = self._codes_in_python(keys.filter(is_close))
         return codes
+
+    def _codes_in_python(self, keys: pa.Array) -> np.ndarray:
+        distinct = keys.dictionary_encode(null_encoding="encode")
+        codes = np.array(list(map(self.code_of, distinct.dictionary.to_pylist())))
+        return codes.take(distinct.indices.to_numpy())
 
     @cached_property
     def _text_levels(self) -> pa.Array:
@@ -223,9 +225,7 @@ class Column:
                 codes[is_unseen.to_numpy(zero_copy_only=False)] = self._unseen_codes(keys.filter(is_unseen))
             return codes
         # Python compares integers with floats exactly, and a few keys are not worth hashing all levels.
-        distinct = keys.dictionary_encode(null_encoding="encode")
-        codes = np.array(list(map(self.code_of, distinct.dictionary.to_pylist())))
-        return codes.take(distinct.indices.to_numpy())
+        return self._codes_in_python(keys)
 
     def describe(self, value: float, part: str | None = None) -> str:
         """Return an encoded value, or a value of one of the time parts, as the user would write it."""
@@ -274,7 +274,8 @@ class Column:
                 "The schema is damaged: a column has an unknown field, or one of the wrong type."
             )
         arguments: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in state.items()}
-        column = cls(**arguments | {"reading": Reading.from_dict(state.get("reading", {}))})
+        arguments["reading"] = Reading.from_dict(state.get("reading", {}))
+        column = cls(**arguments)
         for name, is_valid in column._validity().items():
             if not is_valid:
                 raise ValueError(f"The schema is damaged: a column has an invalid {name!r}.")

@@ -80,7 +80,11 @@ class FormFinder:
             types = (pa.int64(), pa.float64(), *([pa.uint64()] if pc.min(whole).as_py() >= 0 else []))
             return [form for form in self.forms if form.type in types]
         is_float = _FLOAT in self.forms and _FLOAT.attempt(cells) is not None
-        return [f for f in self.forms if (is_float and f.decimal == ".") or f.attempt(cells) is not None]
+        kept: list[Form] = []
+        for form in self.forms:
+            is_implied = (is_float and form.decimal == ".") or (form.truncates and Form(form.type) in kept)
+            kept += [form] if is_implied or form.attempt(cells) is not None else []
+        return kept
 
     def _check_long_integers(self, cells: pa.ChunkedArray) -> None:
         """Keep codes that are too long for 64 bits from merging as floats."""

@@ -30,6 +30,7 @@ from fastforest.data.text import MISSING_MARKERS, Form, Reading
 if TYPE_CHECKING:
     from fastforest.data.table import Table
 
+_TEXT = pa.string()
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 _BLOCK_BYTES = 2**22
 _BLOCK_BYTES_PER_COLUMN = 2**11  # so that a wide file's blocks have enough rows to repay the work per column
@@ -62,7 +63,7 @@ class CsvPart(Source):
 
     def types(self, names: list[str]) -> list[pa.DataType]:
         """Return the type in which each column is read."""
-        return [self.numbers.get(name, pa.string()) for name in names]
+        return [self.numbers.get(name, _TEXT) for name in names]
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns, without the rows that are blank in every column."""
@@ -237,11 +238,12 @@ class CsvSource(Source):
 
     def reading_of(self, name: str) -> Reading:
         """Return what must be known to read more of a column in the same way."""
-        form = self.forms.get(name) or Form(self.numbers.get(name, pa.string()), self.decimal)
-        decimal = form.decimal if form.type == pa.float64() else max(self.clear_marks, default="")
+        form = self.forms.get(name) or Form(self.numbers.get(name, _TEXT), self.decimal)
+        decimal = form.decimal if pa.types.is_floating(form.type) else max(self.clear_marks, default="")
         is_usual = decimal == "." and self.layout.delimiter == "," and not form.thousands
         found = Reading("" if is_usual or self.stated.thousands == decimal else decimal)
-        return found.overridden(self.stated)._replace(date_format=form.date_format)
+        decimal, thousands, _, missing = found.overridden(self.stated)
+        return Reading(decimal, thousands, form.date_format, missing)
 
     def skipped_lines(self) -> list[str]:
         """Return which lines are neither names nor rows."""

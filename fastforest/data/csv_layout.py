@@ -8,6 +8,7 @@ from statistics import median_high, mode
 from typing import TYPE_CHECKING, NamedTuple
 
 import ftfy
+import numpy as np
 
 from fastforest.data.source import generated_names, quoted
 from fastforest.data.strays import DATE_LIKE
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from fastforest.data.table import Table
 
 SAMPLE_BYTES = 4 * 2**20
-_MOST_LINES, _LEAST_LINES, _ENOUGH_CHARACTERS = 200, 30, 2**17
+_LEAST_LINES, _MORE_LINES, _ENOUGH_BYTES = 30, 170, 2**15
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(DATE_LIKE)
 _YEAR = re.compile(r"(19|20)\d\d")
@@ -51,10 +52,8 @@ class Layout(NamedTuple):
 
 def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
     """Work out from a file's first bytes whatever the table's options leave open."""
-    text, encoding = _decode(sample, table.encoding, path)
-    skipped = table.skip_rows or 0
-    lines = list(islice(io.StringIO(text, newline=None), skipped, skipped + _MOST_LINES))
-    lines = lines if sum(map(len, lines)) < _ENOUGH_CHARACTERS else lines[:_LEAST_LINES]
+    encoding, skipped = table.encoding or _encoding(sample, path), table.skip_rows or 0
+    lines = _first_lines(sample, encoding, skipped, path)
     delimiter = table.delimiter or _delimiter(lines, path)
     rows, ends = _split(lines, delimiter, path, table.quotes is not False)
     if not rows:
@@ -76,15 +75,24 @@ def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
     return Layout(encoding, delimiter, n_titles, n_titles, names, bool(header), unnamed, examples, first_row)
 
 
-def _decode(sample: bytes, stated: str | None, path: str) -> tuple[str, str]:
-    if len(sample) == SAMPLE_BYTES:  # end between two characters, in UTF-16 too
-        end = max(sample.rfind(b"\n"), sample.rfind(b"\r"), 0) or len(sample)
-        sample = sample[: end + end % 2]
-    text, encoding = (sample.decode(stated, "replace"), stated) if stated else ftfy.guess_bytes(sample)
-    if "\0" in text or not (stated or encoding.startswith("utf") or not _GARBLED.search(text)):
-        raise ValueError(f"{path} is damaged, or not UTF-8, UTF-16 or cp1252. Set Table(..., encoding=).")
+def _encoding(sample: bytes, path: str) -> str:
+    """Return the encoding, judged by some whole lines from the first byte that is not ASCII."""
+    start = int(np.argmax(np.frombuffer(sample or b" ", np.uint8) > 127))
+    end = max(sample.find(b"\n", start + _ENOUGH_BYTES), 0) or sample.rfind(b"\r", start + _ENOUGH_BYTES)
+    text, encoding = ftfy.guess_bytes(sample[start : end + end % 2 if end > 0 else None])  # even, for UTF-16
+    if not encoding.startswith("utf") and _GARBLED.search(sample[max(start - 1, 0) : start].decode() + text):
+        raise ValueError(f"{path} does not look like UTF-8, UTF-16 or cp1252. Set Table(..., encoding=).")
     # Arrow reads UTF-8, with or without a byte order mark, without calling into Python.
-    return text.removeprefix("\ufeff"), "utf8" if encoding.startswith("utf-8") else encoding
+    return "utf8" if encoding.startswith("utf-8") else encoding
+
+
+def _first_lines(sample: bytes, encoding: str, skipped: int, path: str) -> list[str]:
+    """Return enough lines to judge a file by, which is fewer if they are long."""
+    if "\0" in sample.decode(encoding, "replace"):
+        raise ValueError(f"{path} holds NUL characters: it is damaged, or needs Table(..., encoding=).")
+    text = islice(io.TextIOWrapper(io.BytesIO(sample), encoding, "replace"), skipped, None)
+    lines = [line.removeprefix("\ufeff") for line in islice(text, _LEAST_LINES)]
+    return lines + list(islice(text, _MORE_LINES if sum(map(len, lines)) < _ENOUGH_BYTES else 0))
 
 
 def _split(lines: list[str], mark: str, path: str, quotes: bool = True) -> tuple[list[list[str]], list[int]]:
@@ -100,12 +108,14 @@ def _split(lines: list[str], mark: str, path: str, quotes: bool = True) -> tuple
 def _delimiter(lines: list[str], path: str) -> str:
     """Return the mark that divides the longest run of rows into equally many cells."""
     text, runs = "".join(lines), {}
-    for mark in (present := [mark for mark in "\t;|," if mark in text]) if lines else ():
-        # Quotes that are never closed would hide the rows below them from this count.
-        splits = [_split([line], mark, path)[0] for line in lines[:50]]
-        widths = [len(rows[0]) for rows in splits if rows]
-        if present == [mark] == [","] or 3 * widths.count(1) < 2 * len(widths):
-            runs[mark] = max((len(list(run)) for width, run in groupby(widths) if width > 1), default=0)
+    present = [mark for mark in "\t;|" if mark in text]
+    if not present and all("," in line for line in lines[:1]):
+        return ","
+    for mark in *present, ",":
+        # Line by line, since a quote that is never closed would hide the rows below it.
+        widths = [len(row) for line in lines[:50] for row in _split([line], mark, path)[0]]
+        if 3 * widths.count(1) < 2 * len(widths):
+            runs[mark] = max(len(list(run)) for width, run in groupby(widths) if width > 1)
     best = [mark for mark, run in runs.items() if run == max(runs.values())]
     if len(best) > 1 and best[0] != "\t" and (best[1] != "," or re.search(r"\D,|,\D", lines[-1])):
         raise ValueError(

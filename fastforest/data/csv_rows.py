@@ -19,9 +19,7 @@ def check_quotes(batch: pa.RecordBatch, delimiter: str, path: str) -> None:
     width = batch.num_columns
     for index in (index for index, kind in enumerate(batch.schema.types) if kind == pa.string()):
         cells = batch.column(index)
-        if not {10, 13} & set(
-            (text := np.frombuffer(cells.buffers()[2] or b"", np.uint8))[text < 14].tolist()
-        ):
+        if np.frombuffer(cells.buffers()[2] or b"", np.uint8).min(initial=255) > ord("\r"):
             continue
         for cell in cells.filter(pc.match_substring_regex(cells, r"[\r\n]")).to_pylist():
             lines = re.split(r"[\r\n]+", cell.rstrip())
@@ -36,22 +34,25 @@ def check_quotes(batch: pa.RecordBatch, delimiter: str, path: str) -> None:
 
 def check_last_row(batch: pa.RecordBatch, path: str) -> None:
     """Refuse a last row with a label of its own that is a word like "Total", or has nothing beside it."""
-    row = ["" if cell is None else str(cell).strip() for cell in batch[-1:].to_pylist()[0].values()]
-    label, *others = filter(None, row)
-    column = batch.column(row.index(label))
+    cells = enumerate(batch.column(index)[-1].as_py() for index in range(batch.num_columns))
+    filled = ((index, str(cell).strip()) for index, cell in cells if cell is not None and str(cell).strip())
+    index, label = next(filled)
+    column = batch.column(index)
     if column.type != pa.string() or pc.index(column, column[-1]).as_py() < len(column) - 1:
         return
-    is_prose = not is_value(label) and label not in MISSING_MARKERS and (len(row) > 2 or " " in label)
-    is_alone = not others and len(row) > 1 and all(map(_is_filled_above, batch.columns[1:2]))
-    if _TOTAL.fullmatch(label) or (row[0] and is_prose and (is_alone or label.endswith(":"))):
+    is_prose = (
+        not is_value(label) and label not in MISSING_MARKERS and (batch.num_columns > 2 or " " in label)
+    )
+    is_alone = next(filled, None) is None and any(map(_is_ever_filled, batch[-50:].columns[1:]))
+    if _TOTAL.fullmatch(label) or (index == 0 and is_prose and (is_alone or label.endswith(":"))):
         raise ValueError(
             f"The last row of {path} begins with {label[:50]!r}, so it may be a total or a note. "
             + _FOOTER_ADVICE
         )
 
 
-def _is_filled_above(cells: pa.Array) -> bool:
-    return any(cell not in (None, "") for cell in cells[-50:].to_pylist())
+def _is_ever_filled(cells: pa.Array) -> bool:
+    return any(cell not in (None, "") for cell in cells.to_pylist())
 
 
 class RunningSums:

@@ -4,6 +4,7 @@ A *survey* sees one column, array by array, and then gives its `Column`. Results
 set of rows, never on their order, chunking or encoding.
 """
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from decimal import Decimal
@@ -21,6 +22,7 @@ from fastforest.data.source import Source
 from fastforest.data.text import ISO_FORMS, Reading, parse_any
 
 _EXACT_INTEGERS = 2**53
+_YEAR_AND_MONTH = re.compile(r"\s*\d{4}-\d\d(-\d\d|\s*$)")
 
 
 class _LevelSurvey:
@@ -51,12 +53,11 @@ class _LevelSurvey:
 
     def dates(self, name: str) -> pa.Array | None:
         """Return the levels as times if all are ISO dates, and refuse them if nearly all are."""
-        if not any(strays.has_digits_first(tally["level"].combine_chunks()) for tally in self.tallies):
+        heads = (level for tally in self.tallies for level in tally["level"][:100].to_pylist())
+        if not any(level and _YEAR_AND_MONTH.match(level) for level in heads):
             return None
         self.tallies = [self._merged()]
         levels, rows = self.tallies[0].columns
-        if not pc.any(pc.match_substring(levels, "-")).as_py():
-            return None
         tally = pa.table({"values": Reading().cleaned(levels), "counts": rows}).drop_null()
         dates = parse_any(tally["values"].combine_chunks(), ISO_FORMS) if len(tally) else None
         if dates is None and pc.any(pc.match_substring_regex(levels, strays.ISO_DATE)).as_py():
