@@ -58,6 +58,8 @@ class Form(NamedTuple):
         return None
 
     def _parse_iso(self, cells: Cells) -> Cells:
+        if self.type.unit == "ns":
+            _check_nanosecond_range(cells)
         with suppress(pa.ArrowInvalid):
             cells[:_FEW_CELLS].cast(self.type)
             return cells.cast(self.type)
@@ -77,6 +79,13 @@ class Form(NamedTuple):
         fraction = rf"([{self.decimal}]\d*)?" if self.decimal else ""
         is_grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({groups}){fraction}$")
         return pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{''.join(marks)}]", ""), cells)
+
+
+def _check_nanosecond_range(cells: Cells) -> None:
+    """Raise ArrowInvalid for ISO dates that would wrap round, as pyarrow itself does only from version 23."""
+    first, last = pc.min_max(cells).as_py().values()
+    if first is not None and not "1677-09-23" <= first <= last < "2262-04-10":
+        raise pa.ArrowInvalid(f"Nanoseconds cannot span {first} to {last}.")
 
 
 BOOLEAN = Form(pa.bool_())

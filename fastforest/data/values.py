@@ -15,7 +15,8 @@ TIME_PARTS = ("hour", "weekday", "month")
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": NANOSECONDS}
 # Below this mean length, copying chunks together is cheaper than a round of Python for each.
 _SHORT_CHUNK = 8192
-_PRIMITIVES = "INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 HALF_FLOAT FLOAT DOUBLE"
+# Not half floats, which `to_tensor` gets wrong before pyarrow 25.
+_PRIMITIVES = "INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT DOUBLE"
 
 
 def _type_ids(names: str) -> frozenset[int]:
@@ -29,7 +30,7 @@ _NARROW_IDS = _type_ids("NA BOOL INT8 INT16 UINT8 UINT16 HALF_FLOAT FLOAT")
 _FAMILY_OF_ID = {
     type_id: family
     for family, names in {
-        "number": f"{_PRIMITIVES} NA BOOL DECIMAL32 DECIMAL64 DECIMAL128 DECIMAL256",
+        "number": f"{_PRIMITIVES} HALF_FLOAT NA BOOL DECIMAL32 DECIMAL64 DECIMAL128 DECIMAL256",
         "text": "STRING LARGE_STRING STRING_VIEW",
         "timestamp": "TIMESTAMP DATE32 DATE64",
         "duration": "DURATION TIME32 TIME64",
@@ -55,7 +56,7 @@ def is_ordered(arrow_type: pa.DataType) -> bool:
 
 
 def is_primitive(arrow_type: pa.DataType) -> bool:
-    """Tell whether a type is an integer or a float, without any encoding."""
+    """Tell whether a type is an integer or a float of 32 or 64 bits, without any encoding."""
     return arrow_type.id in _PRIMITIVE_IDS
 
 
@@ -66,6 +67,8 @@ def fits_float32(arrow_type: pa.DataType) -> bool:
 
 def as_matrix(table: pa.Table) -> np.ndarray:
     """Return columns of one primitive type as floats, with NaN for null."""
+    if not hasattr(table, "to_tensor"):  # before pyarrow 25, only batches have it
+        table = pa.record_batch([column.combine_chunks() for column in table.columns], table.column_names)
     return table.to_tensor(null_to_nan=True, row_major=False).to_numpy()
 
 

@@ -285,7 +285,7 @@ def test_every_shape_of_table_encodes_alike(n_rows, n_copies):
     columns = [
         (pa.array([2**24 + 1, None, -3], pa.int32()), [2**24 + 1, np.nan, -3]),
         (pa.array([255, 0, None], pa.uint8()), [255, 0, np.nan]),
-        (pa.array([None, 0.5, np.inf], pa.float16()), [np.nan, 0.5, np.inf]),
+        (pa.array([None, 0.5, np.inf]).cast(pa.float16()), [np.nan, 0.5, np.inf]),
         (pa.array([0.1, np.nan, None]), [0.1, np.nan, np.nan]),
         (pa.array([True, None, False]), [1, np.nan, 0]),
         (pa.array([5, 6, None], pa.duration("s")), [5, 6, np.nan]),
