@@ -176,7 +176,7 @@ def nearest_rows(
     is_found = counts > 0
     starts = starts_of(is_found.sum(axis=1))
     # SciPy widens the columns to the type of the starts, and scikit-learn takes only narrow ones.
-    starts = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
+    starts = starts.astype(np.int32 if starts[-1] <= np.iinfo(np.int32).max else np.int64)
     entries = counts[is_found] / forest.n_trees, columns[is_found], starts
     matrix = sparse.csr_array(entries, shape=(len(leaves), len(others)))
     matrix.sort_indices()

@@ -101,7 +101,7 @@ def test_a_heavy_row_is_drawn_more_often():
 
 
 def test_sparse_input_and_threads_change_nothing():
-    X = sparse.random_array((600, 5), density=0.4, rng=0, format="csc")
+    X = sparse.random_array((600, 5), density=0.4, random_state=0, format="csc")
     np.testing.assert_array_equal(scores_of(X, n_jobs=1), scores_of(X.toarray(), n_jobs=3))
 
 

@@ -183,6 +183,6 @@ def test_other_models_are_refused():
 
 
 def test_sparse_rows_are_explained_as_dense_ones():
-    X = sparse.random_array((50, 30), density=0.2, format="csr", rng=0)
+    X = sparse.random_array((50, 30), density=0.2, format="csr", random_state=0)
     model = RandomForestRegressor(3).fit(X.toarray(), X.sum(axis=1))
     assert_array_equal(shap_values(model, X).values, shap_values(model, X.toarray()).values)

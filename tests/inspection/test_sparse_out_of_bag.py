@@ -10,7 +10,7 @@ from scipy import sparse
 from fastforest import OOBSearch, RandomForestQuantileRegressor, RandomForestRegressor
 from fastforest.inspection import oob_curve, permutation_importance
 
-X = sparse.random_array((200, 60), density=0.03, format="csr", rng=0)
+X = sparse.random_array((200, 60), density=0.03, format="csr", random_state=0)
 Y = X @ np.arange(60.0)
 
 

@@ -171,7 +171,7 @@ def test_a_request_that_cannot_be_drawn_says_why(fitted, draw, message):
 
 
 def test_confusion_matrix_of_a_sparse_matrix(ax):
-    X = sparse.random_array((100, 40), density=0.03, format="csr", rng=0)
+    X = sparse.random_array((100, 40), density=0.03, format="csr", random_state=0)
     y = X.sum(axis=1) > 0.5
     model = RandomForestClassifier(3, max_depth=2, random_state=0).fit(X, y)
     drawn = plot.confusion_matrix(model, X, y, ax=ax).images[0].get_array()
