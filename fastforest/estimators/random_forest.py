@@ -28,6 +28,7 @@ _TREE_PARAMETERS = (
     "random_state",
     "ccp_alpha",
     "monotonic_cst",
+    "categorical_features",
 )
 
 

@@ -134,5 +134,7 @@ def test_weights_and_groups_are_routed_on_request(wants_groups):
 @pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
 def test_attributes_that_are_no_parameters(family, task):
     ours, theirs = (getattr(module, family + task)() for module in (fastforest, sklearn.ensemble))
-    assert (ours.estimator_params, ours.class_weight) == (theirs.estimator_params, theirs.class_weight)
+    # scikit-learn has had this parameter only since 1.10.
+    assert set(ours.estimator_params) == {*theirs.estimator_params, "categorical_features"}
+    assert ours.class_weight == theirs.class_weight
     assert ("class_weight" in ours.get_params()) == (task == "Classifier")

@@ -121,3 +121,13 @@ def test_partial_dependence_of_a_single_tree_knows_levels_and_missing_values(col
     expected = [model.predict(X[:1].assign(**{column: value}))[0] for value in grid]
     for estimator in model, model.estimators_[0]:
         assert_allclose(partial_dependence(estimator, X, [column], **options).average[0], expected)
+
+
+@pytest.mark.parametrize("kind", [RandomForestRegressor, DecisionTreeRegressor])
+def test_scikit_learn_is_never_asked_to_encode_a_category_again(kind):
+    X = np.column_stack([np.arange(60) % 6, np.arange(60) % 7]) * 1.0
+    model = kind(categorical_features=[0], random_state=0).fit(X, X[:, 0] % 2 + X[:, 1])
+    exported = pickle.loads(pickle.dumps(model.to_sklearn()))
+    assert_allclose(exported.predict(model.to_sklearn_encoder().transform(X)), model.predict(X))
+    for estimator in exported, model.estimators_[0]:
+        assert estimator.get_params().get("categorical_features") is None
