@@ -1,6 +1,7 @@
 """Choose the form of a column of CSV cells, by trying each on all of them."""
 
 import re
+from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -152,7 +153,8 @@ class FormFinder:
 def _are_compact_dates(cells: pa.ChunkedArray, date_format: str) -> bool:
     """Tell whether most cells are dates such as 20240131, which would otherwise pass for numbers."""
     instants = pc.strptime(cells := cells[:100], date_format, "s", error_is_null=True)
-    n_exact = pc.sum(pc.equal(pc.strftime(instants, date_format), cells), min_count=0).as_py()
+    width = len(datetime(2000, 10, 10).strftime(date_format))  # strptime would take 111111 for a date too
+    n_exact = pc.sum(pc.and_(instants.is_valid(), pc.equal(pc.utf8_length(cells), width))).as_py()
     return bool(5 * n_exact > 4 * len(cells))
 
 

@@ -242,7 +242,7 @@ class CsvSource(Source):
         decimal = form.decimal if pa.types.is_floating(form.type) else max(self.clear_marks, default="")
         is_usual = decimal == "." and self.layout.delimiter == "," and not form.thousands
         found = Reading("" if is_usual or self.stated.thousands == decimal else decimal)
-        decimal, thousands, _, missing = found.overridden(self.stated)
+        decimal, thousands, _, missing = found.overridden(self._reading(name))
         return Reading(decimal, thousands, form.date_format, missing)
 
     def skipped_lines(self) -> list[str]:

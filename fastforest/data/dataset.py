@@ -67,6 +67,7 @@ def read_training(
     drop_missing_target: bool = False,
     time_parts: bool = True,
     has_weight: Callable[[np.ndarray], np.ndarray | None] | None = None,
+    earlier: Schema | None = None,
 ) -> Dataset:
     """Check training data and learn its schema.
 
@@ -84,6 +85,8 @@ def read_training(
         Whether a timestamp's hour, weekday and month, where they vary, are features too.
     has_weight : callable, optional
         Given the targets, may return a mask. The rows outside it get zero weight.
+    earlier : Schema, optional
+        That of the fit which this one continues. Text is then read as it was, and what was text stays so.
 
     Returns
     -------
@@ -93,7 +96,7 @@ def read_training(
     given = {role: value for role, value in given.items() if value is not None}
     source = open_source(X)
     named = _named_columns(source, given)
-    features = _Features(source, named, categorical_features)
+    features = _Features(source, named, categorical_features, earlier)
     table = features.read_whole(named_columns(named)) if named else None
     n_read = features.count_rows()
     vectors = read_vectors(given, named, table, n_read)
@@ -155,7 +158,13 @@ def _named_columns(source: Source, given: dict[str, Any]) -> dict[str, list[str]
 class _Features:
     """The feature columns of a source: as one numeric matrix if they are one, or else read through Arrow."""
 
-    def __init__(self, source: Source, named: dict[str, list[str]], categorical_features: Any) -> None:
+    def __init__(
+        self,
+        source: Source,
+        named: dict[str, list[str]],
+        categorical_features: Any,
+        earlier: Schema | None = None,
+    ) -> None:
         self.source, self.reading_of = source, source.reading_of
         self.matrix: Any = None
         self.n_rows = source.n_rows
@@ -180,16 +189,23 @@ class _Features:
         check_shape(source.n_rows, len(self.names))
         source.require(self.names, "feature columns")
         self.categorical = _categorical_positions(categorical_features, self.names)
-        self.text = dict.fromkeys(source.text_columns, "text")
-        if source.stores_no_types:
-            kinds = dict.fromkeys(taken, "any") | dict.fromkeys(named.get("y", ()), "target")
-            source.expect(kinds | {self.names[index]: "codes" for index in self.categorical} | self.text)
+        self._announce_columns(named.get("y", []), earlier)
         matrix = None if self.categorical else source.matrix(self.names)
         if matrix is not None and _is_exact(matrix):
             self.matrix = matrix
         else:
             self.source = source.hold([*self.names, *taken])
         self.n_rows = self.source.n_rows
+
+    def _announce_columns(self, target_names: list[str], earlier: Schema | None) -> None:
+        """Note which columns stay text, and tell a source that parses text what each column is for."""
+        before = dict(zip(earlier.names or self.names, earlier.columns, strict=False)) if earlier else {}
+        self.text = {*self.source.text_columns, *(name for name in before if before[name].is_text)}
+        if self.source.stores_no_types:
+            kinds = dict.fromkeys(self.taken, "any") | dict.fromkeys(target_names, "target")
+            kinds |= {self.names[index]: "codes" for index in self.categorical}
+            self.source.expect(kinds | dict.fromkeys(self.text, "text"))
+            self.source.expect_readings({name: column.reading for name, column in before.items()})
 
     def read_whole(self, names: list[str]) -> pa.Table:
         """Read a few columns into memory."""

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from fastforest.data.schema import Schema
 from fastforest.data.source import Source, held
 from fastforest.data.table import Table, open_source
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _Change = tuple[int, np.ndarray, pa.Array]
 """A column's position, the rows to fill and their values."""
 
@@ -107,10 +109,8 @@ class Filling:
 def _written(new: pa.Array, column: Column, cells: pa.ChunkedArray) -> pa.Array:
     """Return numbers or times as text that reads like the other cells of their column."""
     if column.reading.date_format:
-        text = pc.strftime(
-            pa.array(values.split_seconds(new)[0], pa.timestamp("s", column.time_zone)),
-            column.reading.date_format,
-        )
+        instants = (_EPOCH + timedelta(seconds=second) for second in values.split_seconds(new)[0].tolist())
+        text = pa.array(instant.strftime(column.reading.date_format) for instant in instants)
     elif column.kind == "timestamp":
         longest = max(
             pc.max(pc.utf8_length(values.decoded(chunk))).as_py() or 0 for chunk in values.chunks(cells)

@@ -129,6 +129,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
             name: getattr(self, name)
             for name in ("categorical_features", "drop_missing_target", "time_parts")
         }
+        options["earlier"] = vars(self).get("schema_") if self.warm_start else None
         return read_training(X, y, sample_weight, groups, has_weight=self._has_weight, **options)
 
     def _prepare(

@@ -142,7 +142,8 @@ class IsolationForest(OutlierMixin, FittedTrees):
         """
         check_constraints(self)
         options = {"categorical_features": self.categorical_features, "time_parts": self.time_parts}
-        dataset = read_training(X, None, sample_weight, **options)
+        earlier = vars(self).get("schema_") if self.warm_start else None
+        dataset = read_training(X, None, sample_weight, earlier=earlier, **options)
         bag_size, parts = self._count_samples(dataset), self._kept_trees(dataset)
         seeds = derive_seeds(forest_seed(self.random_state), np.arange(self.n_estimators))
         parts += self._grow(dataset, seeds[sum(part.forest.n_trees for part in parts) :], bag_size)

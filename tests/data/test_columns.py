@@ -151,3 +151,11 @@ def test_dates_in_text_are_filled_with_text():
     filling = Filling(frame, schema_of(frame, time_parts=False), "the model")
     noon = np.datetime64(datetime(2021, 6, 1, 12), "s").astype(float)
     assert filling.filled(np.full((4, 1), noon), "default")["c"].tolist() == [*DAYS, "2021-06-01"]
+
+
+def test_a_continued_fit_keeps_text_and_readings(tmp_path):
+    (path := tmp_path / "a.csv").write_text(f"c,n\n{DAYS[0]},2.000\n")
+    earlier = schema_of(Table(path, text=["c"], thousands="."))
+    later = read_training(path, None, earlier=earlier)
+    assert later.schema.to_dict() == earlier.to_dict()
+    assert next(later.blocks()).tolist() == [[0, 2000]]
