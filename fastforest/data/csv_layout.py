@@ -24,7 +24,7 @@ _DATE = re.compile(DATE_LIKE)
 _YEAR = re.compile(r"(19|20)\d\d")
 _CLEAR_FRACTIONS = {mark: re.compile(rf"(?!-?[1-9]\d{{0,2}}[.,]\d{{3}}$)-?\d+[{mark}]\d+") for mark in ".,"}
 # Other alphabets, taken for a Western one, give runs of accented letters, or signs inside words.
-_GARBLED = re.compile(r"[\xa1-\u02dc]{4}|[a-z][\xa3\xa5\xb1\xb3\xb9\xbf][a-z]")
+_GARBLED = re.compile(r"[^\x00-\x7f\xa0…]{4}|[\x80-\x9f]|[a-z][\xa3\xa5\xb1\xb3\xb9\xbf][a-z]")
 
 
 class Layout(NamedTuple):
@@ -160,8 +160,7 @@ def _check_titles(titles: list[list[str]], rows: list[list[str]], has_header: bo
     is_sure = has_header and any(is_value(cell) for cells in rows[1:] for cell in cells)
     for cells in () if is_sure else titles:
         is_comment = cells[0].startswith("#")
-        n_cells = sum(map(bool, cells)) if has_header else len(cells)
-        if (is_comment and has_header) or (n_cells > 1 and not is_comment):
+        if (is_comment or sum(map(bool, cells)) > 1) if has_header else not is_comment:
             raise ValueError(
                 f"A row at the top of {path} could be a comment, a title or data: {quoted(cells)}. "
                 "Set Table(..., skip_rows=) to the number of lines above the table, which may be 0."

@@ -40,9 +40,8 @@ def check_last_row(batch: pa.RecordBatch, path: str) -> None:
     column = batch.column(index)
     if column.type != pa.string() or pc.index(column, column[-1]).as_py() < len(column) - 1:
         return
-    is_prose = (
-        not is_value(label) and label not in MISSING_MARKERS and (batch.num_columns > 2 or " " in label)
-    )
+    is_word = label.rstrip(":").isalpha() and batch.num_columns > 2
+    is_prose = (is_word or " " in label) and not is_value(label) and label not in MISSING_MARKERS
     is_alone = next(filled, None) is None and any(map(_is_ever_filled, batch[-50:].columns[1:]))
     if _TOTAL.fullmatch(label) or (index == 0 and is_prose and (is_alone or label.endswith(":"))):
         raise ValueError(

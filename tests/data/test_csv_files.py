@@ -35,6 +35,7 @@ def fitted(X):
         (f"k,a\n{ROWS}", "2 names, but its rows have 3", {"header": ["k", "a", "b"], "skip_rows": 1}),
         (f"k,1999,2004\n{ROWS}", "names or data", {"header": True}),
         (f"kind,450,455\n{ROWS}", "names or data", {"header": True}),
+        (f"note\n{ROWS}", "title or data", {"skip_rows": 1}),
         (f"note,,\n{ROWS}", "title or data", {"skip_rows": 1}),
     ],
 )
@@ -71,7 +72,8 @@ def test_skipped_lines_and_columns_are_recorded(saved):
 
 
 @pytest.mark.parametrize(
-    ("word", "encoding"), [("Київ", "cp1251"), ("Πάτρα", "cp1253"), ("Wrocław", "cp1250")]
+    ("word", "encoding"),
+    [("Київ", "cp1251"), ("東京", "shift_jis"), ("Πάτρα", "cp1253"), ("Wrocław", "cp1250")],
 )
 def test_other_code_pages_are_not_read_as_western(saved, word, encoding):
     path = saved(f"town,n\n{word},1\n", encoding)
