@@ -202,6 +202,16 @@ def _holds(arrow_type: pa.DataType, new: pa.Array) -> bool:
     return values.value_type(arrow_type) == new.type
 
 
+def _cast(array: pa.Array, arrow_type: pa.DataType) -> pa.Array:
+    """Cast, without the absent buffer that pyarrow before 25 gives short views, and crashes on exporting."""
+    array = array.cast(arrow_type)
+    if not pa.types.is_string_view(arrow_type):
+        return array
+    validity, views, *texts = array.buffers()
+    buffers = [validity, views, *(text for text in texts if text is not None)]
+    return pa.Array.from_buffers(arrow_type, len(array), buffers, offset=array.offset)
+
+
 def _fill_arrow(cells: pa.ChunkedArray, rows: np.ndarray, new: pa.Array) -> pa.Array:
     plain = pa.large_string() if values.family(new.type) == "text" else new.type
     if len(rows) == len(cells):
@@ -214,7 +224,7 @@ def _fill_arrow(cells: pa.ChunkedArray, rows: np.ndarray, new: pa.Array) -> pa.A
     if not _holds(cells.type, new):
         return filled
     if not pa.types.is_dictionary(cells.type):
-        return filled.cast(new.type)
+        return _cast(filled, new.type)
     # The old levels come first, since their order may matter.
     levels = (
         pa.chunked_array([*(chunk.dictionary.cast(plain) for chunk in cells.chunks), filled])
@@ -224,7 +234,7 @@ def _fill_arrow(cells: pa.ChunkedArray, rows: np.ndarray, new: pa.Array) -> pa.A
     indices = pc.index_in(filled, levels)
     if len(levels) <= np.iinfo(cells.type.index_type.to_pandas_dtype()).max:
         indices = indices.cast(cells.type.index_type)
-    return pa.DictionaryArray.from_arrays(indices, levels.cast(new.type), ordered=cells.type.ordered)
+    return pa.DictionaryArray.from_arrays(indices, _cast(levels, new.type), ordered=cells.type.ordered)
 
 
 def _as_polars(table: pa.Table, like: Any) -> Any:
