@@ -324,7 +324,8 @@ def _kept_rows(blocks: Iterator[Any], kept: np.ndarray | None, n_rows: int) -> I
 
 
 def _categorical_positions(given: Any, names: list[str]) -> set[int]:
-    if given is None:
+    # scikit-learn's "from_dtype" asks for what is done in any case.
+    if given is None or (isinstance(given, str) and given == "from_dtype" and given not in names):
         return set()
     items = [
         item.item() if isinstance(item, np.generic) else item for item in np.ravel(np.array(given, object))

@@ -138,3 +138,9 @@ def test_attributes_that_are_no_parameters(family, task):
     assert set(ours.estimator_params) == {*theirs.estimator_params, "categorical_features"}
     assert ours.class_weight == theirs.class_weight
     assert ("class_weight" in ours.get_params()) == (task == "Classifier")
+
+
+def test_categories_from_dtype_are_the_default():
+    frame = X.assign(e=pd.Categorical(GROUPS % 5))
+    default, asked = (forest(categorical_features=given).fit(frame, LABELS) for given in (None, "from_dtype"))
+    assert_array_equal(asked.predict_proba(frame), default.predict_proba(frame))
