@@ -1,18 +1,29 @@
 # Each target makes the virtual environment that it needs. Choose the interpreter with PYTHON=python3.12,
 # and pass options on with ARGS, as in: make compare ARGS="adult diamonds"
 PYTHON ?= python3
+# A version, which uv finds or downloads, or the path of an interpreter.
+NEWEST_PYTHON ?= 3.13
 
 DEV := .venv-dev
 DEMO := .venv-demo
 BENCH := .venv-bench
+OLDEST := .venv-oldest
+NEWEST := .venv-newest
+UV := .venv-uv
+# Where asv runs. Each environment compiles kernels of its own, so one that has run the tests starts sooner.
+ASV ?= $(DEV)
 
-.PHONY: demo test test-bounds test-generic lint compare accuracy bench bench-quick
+.PHONY: demo test test-oldest test-newest test-bounds test-generic lint compare accuracy bench bench-quick
 
 demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/demo.py $(ARGS)
 
 test: $(DEV)/installed
 	$(DEV)/bin/python -m pytest $(ARGS)
+
+# With each lower bound of pyproject.toml, and with the latest release of everything.
+test-oldest test-newest: test-%: .venv-%/installed
+	.venv-$*/bin/python -m pytest $(ARGS)
 
 # Numba's cache ignores compile options, so checked kernels need a folder of their own.
 test-bounds: $(DEV)/installed
@@ -35,9 +46,9 @@ compare: $(BENCH)/installed
 accuracy: $(BENCH)/installed
 	$(BENCH)/bin/python -m benchmarks.accuracy $(ARGS)
 
-bench: $(DEV)/installed
-	test -f ~/.asv-machine.json || $(DEV)/bin/asv machine --yes
-	$(DEV)/bin/asv run --python=same --show-stderr $(ARGS)
+bench: $(ASV)/installed
+	test -f ~/.asv-machine.json || $(ASV)/bin/asv machine --yes
+	$(ASV)/bin/asv run --python=same --show-stderr $(ARGS)
 
 # Runs each small case once: it finds broken benchmarks, and its times mean little.
 # Forking saves each case a second or two of imports.
@@ -52,4 +63,20 @@ $(BENCH)/installed: REQUIREMENT := .[bench]
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable "$(REQUIREMENT)"
+	touch $@
+
+# pip cannot ask for the oldest releases, and uv can.
+$(OLDEST)/installed: INTERPRETER := $(UV)/bin/python
+$(OLDEST)/installed: RESOLUTION := --resolution lowest-direct
+$(NEWEST)/installed: INTERPRETER := $(NEWEST_PYTHON)
+$(NEWEST)/installed: RESOLUTION := --resolution highest
+
+$(OLDEST)/installed $(NEWEST)/installed: pyproject.toml | $(UV)/installed
+	$(UV)/bin/uv venv --quiet --clear --python "$(INTERPRETER)" $(@D)
+	$(UV)/bin/uv pip install --python $(@D) $(RESOLUTION) --editable ".[test,plot,dask,onnx]"
+	touch $@
+
+$(UV)/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check "uv>=0.8"
 	touch $@
