@@ -97,9 +97,10 @@ def _put_absent_levels_last(
     is_split = (forest.feature_code[first:stop] >> 1 == feature) & (forest.child[first:stop] > 0)
     nodes, present = first + np.flatnonzero(is_split), codes[codes != MISSING]
     counts = np.bincount(present, minlength=n_levels)
-    if not len(nodes) or np.count_nonzero(counts == 1) > max(1, _MOST_LONE_SHARE * len(codes)):
-        return nodes[:0], 0, 0
     order = forest.level_order[tree, forest.level_start[feature] :][:n_levels]
+    are_many_lone = np.count_nonzero(counts == 1) > max(1, _MOST_LONE_SHARE * len(codes))
+    if not len(nodes) or are_many_lone or order.max() < n_levels - 1:  # identifiers share a place
+        return nodes[:0], 0, 0
     is_present = np.empty(n_levels, bool)
     is_present[order] = counts > 0
     n_before, n_present = starts_of(is_present), int(np.count_nonzero(counts))

@@ -11,6 +11,7 @@ from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset, read_training
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Features, Grown, Sampler, Settings
+from fastforest.engine.growth.settings import IN_A_FOREST
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.estimators.exports import ExportMixin
 from fastforest.estimators.fingerprint import fingerprint
@@ -73,6 +74,7 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
     max_features_per_tree: str | float | None = None
     max_memory: int | str | None = None
     _cuts_at_random = False
+    _sorted_shares = IN_A_FOREST
     _needs_all_ranks = False
     # Groups that are routed to a splitter do not reach the forest unless it asks for them.
     __metadata_request__fit = {"groups": False}  # noqa: RUF012

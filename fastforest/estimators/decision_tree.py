@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fastforest.engine.growth import ForestBuilder
 from fastforest.engine.growth.pruning_path import pruned_branches
+from fastforest.engine.growth.settings import IN_ONE_TREE
 from fastforest.engine.subtrees import node_depths
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.classification import CLASSIFICATION_CONSTRAINTS, ForestClassifier
@@ -39,6 +40,7 @@ class BaseDecisionTree(TreeExportMixin, TreeParameters, BaseForest):
         doc="Whether a node searches each candidate feature for its best cut, or tries one random cut.",
     )
     n_estimators, bootstrap, max_samples, oob_score, verbose = 1, False, None, False, 0
+    _sorted_shares = IN_ONE_TREE
     __metadata_request__fit = {"groups": UNUSED}  # noqa: RUF012
 
     @property

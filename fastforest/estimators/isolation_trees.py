@@ -19,6 +19,7 @@ from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import WEIGHT
 from fastforest.engine.forest import Forest, join_forests, starts_of
 from fastforest.engine.growth import ForestBuilder, Sampler, Settings
+from fastforest.engine.growth.settings import WITHOUT_LABELS
 
 
 class RawTrees(NamedTuple):
@@ -63,7 +64,14 @@ def grow_isolation_trees(
     bags = (np.cumsum(is_drawn, dtype=np.int32) - 1)[bags]
     _, features, ranks = rank_training(_drawn_rows(dataset, is_drawn), None, n_workers)
     max_depth = max(1, (bags.shape[1] - 1).bit_length())
-    settings = Settings("squared_error", 1, max_depth, max_features_per_tree=n_features, random_cuts=True)
+    settings = Settings(
+        "squared_error",
+        1,
+        max_depth,
+        max_features_per_tree=n_features,
+        random_cuts=True,
+        sorted_shares=WITHOUT_LABELS,
+    )
     # With one candidate and one cut, the target only keeps nodes impure and places missing values.
     noise = np.random.default_rng(tree_seeds.view(np.uint64)[:1]).random((ranks.shape[0], 1))
     sampler = _GivenBags(ranks.shape[0], tree_seeds, bags)

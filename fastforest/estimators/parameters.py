@@ -126,6 +126,7 @@ def resolve_settings(estimator: Any, schema: Schema, target: Target, n_rows: int
         max_features=count_features(estimator.max_features, features_per_tree),
         max_features_per_tree=features_per_tree,
         random_cuts=estimator._cuts_at_random,
+        sorted_shares=estimator._sorted_shares,
         max_depth=estimator.max_depth,
         min_samples_split=count_rows(estimator.min_samples_split, n_rows),
         min_samples_leaf=count_rows(estimator.min_samples_leaf, n_rows),

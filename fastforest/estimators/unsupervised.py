@@ -26,6 +26,7 @@ from fastforest.data.shuffling import rank_with_shuffled_copy
 from fastforest.engine.criteria import Target
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
+from fastforest.engine.growth.settings import WITHOUT_LABELS
 from fastforest.engine.leaf_means import LeafMeans
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.engine.walking import walk
@@ -188,6 +189,7 @@ class UnsupervisedForest(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
             count_features(self.max_features, both.shape[1]),
             self.max_depth,
             min_samples_leaf=count_rows(self.min_samples_leaf, both.shape[0]),
+            sorted_shares=WITHOUT_LABELS,
         )
         sampler = Sampler(both.shape[0], max_samples=self.max_samples)
         builder = ForestBuilder(both, features, target, settings, sampler, count_workers(self.n_jobs))

@@ -59,6 +59,7 @@ class ForestBuilder:
         self._features = Features(*map(as_input, features, (np.int64, np.float64, np.int64)))
         self._target, self._sampler, self._n_workers = target, sampler, n_workers
         self._centres = add_guides(self._features.centre_start, self._features.centres, n_workers)
+        self._sorted_shares = settings.sorted_shares
         self._draft_size = largest_tree(settings, target, sampler.max_rows)
         self._rules = rules_for(settings, sampler.max_rows)
         self._workspace = new_workspace(
@@ -101,7 +102,13 @@ class ForestBuilder:
         workspace, target, n_workers = self._workspace, self._target, self._n_workers
         weights, level_seeds = self._sampler.weights(seeds, n_workers), derive_seeds(seeds, LEVEL_STREAM)
         orders = order_levels(
-            workspace.matrix, self._features.n_levels, target, weights, level_seeds, n_workers
+            workspace.matrix,
+            self._features.n_levels,
+            target,
+            weights,
+            level_seeds,
+            self._sorted_shares,
+            n_workers,
         )
         batch, node_seeds = (
             Batch(weights, self._features_of(seeds), orders, drafts),

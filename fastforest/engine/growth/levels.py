@@ -3,129 +3,153 @@
 A level's place is a random draw from what the tree's in-bag rows say of its mean target: the level's
 own mean, shrunk towards the column's by how much levels truly differ, plus noise for the doubt that is
 left. Well-known levels are thus ordered by their means and rare ones at random, so that no order
-leaks the target. Very many rare levels that differ no more than by chance only identify rows, and the
-tree sees them as one. Out-of-bag rows play no part.
+leaks the target. Out-of-bag rows play no part. There are three exceptions:
+
+- A frequent level whose mean *stands out* is placed by it, however alike the others are.
+- Very many rare levels that differ no more than by chance only identify rows, and share one place.
+- Some trees keep the sorted order: most where means say nothing, as columns may still act together.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
 from fastforest.engine.criteria import Target
-from fastforest.engine.dtypes import MISSING, RANK
+from fastforest.engine.dtypes import RANK
 from fastforest.engine.forest import starts_of
 from fastforest.engine.growth.dense import Dense
+from fastforest.engine.growth.level_sums import (
+    FENCE_SAMPLE,
+    MOMENT,
+    N_SUMS,
+    WEIGHT,
+    FenceJob,
+    Rows,
+    Sample,
+    Variation,
+    effective_rows,
+    find_fences,
+    sum_levels,
+    variation_of,
+)
+from fastforest.engine.growth.settings import SortedShares
 from fastforest.engine.growth.tile import Orders
 from fastforest.engine.ordering import argsort
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of, scratch
-from fastforest.engine.runtime.randomness import below, derive, uniform
+from fastforest.engine.runtime.randomness import derive, uniform
 from fastforest.engine.runtime.threads import Kernel
 
-_MANY_LEVELS = 1000
-_RARE_ROWS = 8
+MANY_LEVELS = 1000
+_RARE_ROWS = 8.0
+_SURE = 3.0  # standard errors
+_FEW_LEVELS = 5
+_LEAST_SORTED_ROWS = 2.0  # a level; identifiers are often sorted by the target, which would leak it
 
 
-class _Sums(NamedTuple):
-    weight: Pointer
-    square_weight: Pointer
-    moment: Pointer
+class _Space(NamedTuple):
+    sums: Pointer
     key: Pointer
     order: Pointer
 
 
 class _Job(NamedTuple):
-    matrix: Dense
-    n_rows: int
-    weights: Pointer
-    targets: Pointer
-    n_outputs: int
-    n_classes: Pointer
+    rows: Rows
     seeds: Pointer
     categories: Pointer
     n_categories: int
     n_levels: Pointer
+    sorted_shares: SortedShares
     orders: Orders
-    sums: _Sums
+    space: _Space
 
 
 @step
-def _sum_levels(job: _Job, sums: _Sums, weights: Pointer, feature: int, seed: int) -> float:
-    """Sum weights and targets by level; return the sum of squared targets."""
-    for level in range(job.n_levels[feature]):
-        sums.weight[level] = sums.square_weight[level] = sums.moment[level] = 0.0
-    # Many outputs or classes give no one order, so each tree draws an output, and a score per class.
-    sides, squares, codes = derive(seed, -1), 0.0, job.matrix.ranks + feature
-    first_in_bag = 0
-    while weights[first_in_bag] == 0:
-        first_in_bag += 1
-    output = below(seed, -2, job.n_outputs)
-    targets, has_many_classes = job.targets + output, job.n_classes[output] > 2
-    centre = np.float64(targets[first_in_bag * job.n_outputs])
-    for row in range(job.n_rows):
-        level, weight, target = (
-            codes[row * job.matrix.n_features],
-            np.float64(weights[row]),
-            targets[row * job.n_outputs],
-        )
-        target = np.float64(derive(sides, int64(target)) & 255) if has_many_classes else target - centre
-        if level != MISSING:
-            sums.weight[level] += weight
-            sums.square_weight[level] += weight * weight
-            sums.moment[level] += weight * target
-            squares += weight * target * target
-    return squares
+def _draw_output(job: _Job, tree: int, feature: int, seed: int, sums: Pointer) -> int:
+    """Draw an output, with a chance in proportion to the variance that the levels surely explain of it."""
+    chosen, total = int64(0), 0.0
+    for output in range(job.rows.n_outputs if job.rows.n_outputs > 1 else 0):
+        sum_levels(job.rows, tree, feature, output, derive(seed, -1), sums, job.n_levels[feature])
+        levels = variation_of(sums, job.n_levels[feature], np.inf)
+        explained = levels.variance * levels.signal if levels.evidence > _SURE else 1e-300
+        total += explained
+        if uniform(derive(seed, -2), output) * total <= explained:
+            chosen = output
+    return chosen
 
 
 @step
-def _draw_keys(sums: _Sums, n_levels: int, squares: float, seed: int) -> bool:
-    """Give each level its key; tell whether the column is of any use."""
-    weight = moment = between = chance = concentration = square_weight = n_present = 0.0
+def _draw_key(own: Pointer, peers: Variation, signal: float, seed: int, level: int) -> float:
+    """Draw a level's mean, given the share of the variance of its `peers` that lies between levels."""
+    n_rows, noise = effective_rows(own), uniform(seed, 2 * level) - uniform(seed, 2 * level + 1)
+    trust = n_rows * signal / (n_rows * signal + 1 - signal)
+    offset = own[MOMENT] / own[WEIGHT] - peers.mean if n_rows > 0 else 0.0
+    spread = np.sqrt(6 * signal * (1 - trust) * (peers.variance if peers.variance > 0 else 1.0))
+    return peers.mean + trust * offset + noise * spread
+
+
+@step
+def _own_signal(own: Pointer, levels: Variation) -> float:
+    """Return a level's squared distance from the mean, in variances, if it stands out; otherwise zero."""
+    n_rows = effective_rows(own)
+    if n_rows < _RARE_ROWS or levels.variance == 0:
+        return 0.0
+    offset = own[MOMENT] / own[WEIGHT] - levels.mean
+    distance, n_bits = offset * offset / levels.variance, 0
+    while 1 << n_bits < levels.n_levels:
+        n_bits += 1
+    # The largest of n chance deviations has a square of about 2 ln n, which is 1.4 times the bits of n.
+    return min(distance, 0.99) if distance * n_rows > 1.4 * n_bits + 2 * _SURE else 0.0
+
+
+@step
+def _chance_of_sorted(levels: Variation, shares: SortedShares) -> float:
+    if levels.n_rows < _LEAST_SORTED_ROWS * levels.n_levels:
+        return 0.0
+    for_variety = shares.with_few_levels * (1 - levels.signal) * (levels.n_levels <= _FEW_LEVELS)
+    return max(for_variety, shares.without_signal * min(1.0, _SURE + 1 - levels.evidence))
+
+
+@step
+def _draw_keys(space: _Space, n_levels: int, seed: int, shares: SortedShares, coin: float) -> None:
+    """Give each level the key by which it is ordered. All of a tree's columns share the `coin`."""
+    levels = variation_of(space.sums, n_levels, np.inf)
+    rare = variation_of(space.sums, n_levels, _RARE_ROWS)
+    are_identifiers = rare.n_levels > MANY_LEVELS and rare.evidence <= _SURE
+    is_sorted = coin < _chance_of_sorted(levels, shares)
     for level in range(n_levels):
-        if sums.weight[level] > 0:
-            weight, moment = weight + sums.weight[level], moment + sums.moment[level]
-            between += sums.moment[level] * sums.moment[level] / sums.weight[level]
-            chance += sums.square_weight[level] / sums.weight[level]
-            square_weight, n_present = square_weight + sums.square_weight[level], n_present + 1
-            concentration += sums.weight[level] * sums.weight[level]
-    mean = moment / weight
-    variance = max(0.0, squares / weight - mean * mean)
-    # The variance between levels, beyond what chance explains, as a share of all variance.
-    unexplained = between - moment * mean - chance * variance
-    excess = unexplained / (weight - concentration / weight)
-    signal = min(excess / variance, 0.99) if excess > 1e-6 * variance else 1e-6
-    for level in range(n_levels):
-        n_effective = sums.weight[level] * sums.weight[level] / sums.square_weight[level]
-        trust, offset = 0.0, 0.0
-        if sums.weight[level] > 0 and variance > 0:
-            trust = n_effective * signal / (n_effective * signal + 1 - signal)
-            offset = (sums.moment[level] / sums.weight[level] - mean) / np.sqrt(variance)
-        noise = (uniform(seed, 2 * level) - uniform(seed, 2 * level + 1)) * np.sqrt(6.0)
-        sums.key[level] = trust * offset + noise * np.sqrt(signal * (1 - trust))
-    are_rare = n_present > _MANY_LEVELS and weight * weight / square_weight < _RARE_ROWS * n_present
-    return not are_rare or unexplained > 3 * np.sqrt(2 / n_present) * chance * variance  # standard errors
+        own = space.sums + N_SUMS * level
+        own_signal = _own_signal(own, levels)
+        if are_identifiers and effective_rows(own) < _RARE_ROWS:
+            space.key[level] = rare.mean
+        elif is_sorted and (own_signal == 0 or levels.n_levels <= _FEW_LEVELS):
+            space.key[level] = levels.mean + 1e-9 * level * (np.sqrt(levels.variance) or 1.0)
+        else:
+            space.key[level] = _draw_key(own, levels, max(levels.signal, own_signal), seed, level)
 
 
 @Kernel
 def _order_levels(job: _Job, task: int, worker: int) -> None:
     tree, feature = task // job.n_categories, job.categories[task % job.n_categories]
-    sums, seed, n_levels = rows_of(job.sums, worker), derive(job.seeds[tree], feature), job.n_levels[feature]
-    squares = _sum_levels(job, sums, job.weights[tree], feature, seed)
-    if not _draw_keys(sums, n_levels, squares, seed):
-        return  # all levels keep rank zero
-    argsort(sums.key, n_levels, sums.order)
-    ranks = job.orders.level_order[tree] + job.orders.level_start[feature]
-    for rank in range(n_levels):
-        ranks[sums.order[rank]] = rank
+    space, seed = rows_of(job.space, worker), derive(job.seeds[tree], feature)
+    n_levels, output = job.n_levels[feature], _draw_output(job, tree, feature, seed, space.sums)
+    sum_levels(job.rows, tree, feature, output, derive(seed, -1), space.sums, n_levels)
+    _draw_keys(space, n_levels, seed, job.sorted_shares, uniform(job.seeds[tree], -1))
+    argsort(space.key, n_levels, space.order)
+    places, place = job.orders.level_order[tree] + job.orders.level_start[feature], 0
+    for i in range(1, n_levels):
+        place += space.key[space.order[i]] > space.key[space.order[i - 1]]
+        places[space.order[i]] = place
 
 
 def order_levels(
-    matrix: Any,
+    matrix: Dense,
     n_levels: np.ndarray,
     target: Target,
     weights: np.ndarray,
     seeds: np.ndarray,
+    sorted_shares: SortedShares,
     n_workers: int,
 ) -> Orders:
     """Order the levels of every category for each tree, whose in-bag weights are a row of `weights`."""
@@ -133,10 +157,20 @@ def order_levels(
     level_order = np.zeros((len(seeds), max(1, starts[-1])), RANK)
     orders = Orders(np.where(n_levels > 0, starts[:-1], -1), level_order, len(categories) > 0)
     if orders.has_levels:
-        sums = _Sums(*(scratch(n_workers, n_levels.max(), kind) for kind in [np.float64] * 4 + [np.int64]))
-        targets = target.first if target.n_outputs == 1 else as_input(target.values, np.float64).ravel()
-        n_classes = np.array(target.n_classes or [0] * target.n_outputs, np.int64)
-        rows = matrix, weights.shape[1], weights, targets, target.n_outputs, n_classes
-        job = _Job(*rows, seeds, categories, len(categories), n_levels, orders, sums)
+        rows, most = _fenced_rows(matrix, target, weights, n_workers), n_levels.max()
+        sizes, kinds = (N_SUMS * most, most, most), (np.float64, np.float64, np.int64)
+        space = _Space(*(scratch(n_workers, size, kind) for size, kind in zip(sizes, kinds, strict=True)))
+        job = _Job(rows, seeds, categories, len(categories), n_levels, sorted_shares, orders, space)
         _order_levels(job, len(seeds) * len(categories), n_workers)
     return orders
+
+
+def _fenced_rows(matrix: Dense, target: Target, weights: np.ndarray, n_workers: int) -> Rows:
+    targets = target.first if target.n_outputs == 1 else as_input(target.values, np.float64).ravel()
+    n_classes = np.array(target.n_classes or [0] * target.n_outputs, np.int64)
+    fences = np.tile([-np.inf, np.inf], (len(weights), target.n_outputs))
+    rows = Rows(matrix, weights.shape[1], weights, targets, target.n_outputs, n_classes, fences)
+    if not target.n_classes:
+        sample = Sample(*(scratch(n_workers, FENCE_SAMPLE, kind) for kind in (np.float64, np.int64)))
+        find_fences(FenceJob(rows, sample), len(weights), n_workers)
+    return rows

@@ -25,6 +25,28 @@ class Features(NamedTuple):
     n_levels: np.ndarray
 
 
+class SortedShares(NamedTuple):
+    """The shares of trees that split a category in its sorted order, and not by its mean targets.
+
+    Attributes
+    ----------
+    without_signal : float
+        Where the levels' means do not differ.
+    with_few_levels : float
+        Where a few more splits can make up for any order. Trees then differ more, which helps their mean.
+    """
+
+    without_signal: float
+    with_few_levels: float
+
+
+IN_A_FOREST, IN_ONE_TREE, WITHOUT_LABELS = (
+    SortedShares(0.8, 0.25),
+    SortedShares(1.0, 0.0),
+    SortedShares(0.0, 0.0),
+)
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     """How trees grow. Names and meanings are scikit-learn's, with counts in place of fractions."""
@@ -41,5 +63,6 @@ class Settings:
     monotonic_cst: np.ndarray | None = None
     max_features_per_tree: int | None = None
     random_cuts: bool = False
+    sorted_shares: SortedShares = IN_A_FOREST
     spare_bytes: int = sys.maxsize
     """The memory that may go to a second copy of the ranks, which changes no tree."""
