@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> Report:
     reports = [_score(model, name, *pair) for name, pair in zip(names, pairs, strict=True)]
     facts = reports[0].facts if len(reports) == 1 else {"outputs": [report.facts for report in reports]}
     text = "\n\n".join(report.text for report in reports)
-    if model.sampling_ and len(pairs[0][1]) == model.sampling_["n_rows"] + model.n_dropped_rows_:
+    if model.n_rows_ and len(pairs[0][1]) == model.n_rows_ + model.n_dropped_rows_:
         text += "\n\nThe model was fitted on as many rows. If these are the same, the scores are too good."
     return Report(facts, text)
 

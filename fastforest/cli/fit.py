@@ -38,6 +38,7 @@ def _documented_parameters() -> dict[str, dict[str, list[str]]]:
                 notes = found.setdefault(field.name, {"kind": [], "doc": []})
                 for key, texts in notes.items():
                     texts += {field.metadata[key]}.difference(texts)
+    del found["warm_start"]  # each command fits a new model
     return found
 
 
@@ -63,6 +64,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--estimator", choices=_FAMILIES, default="random-forest")
     parser.add_argument("--weight", metavar="COLUMN", help="the weight of each row")
     parser.add_argument("--groups", metavar="COLUMN", help="rows of one group are drawn together")
+    parser.add_argument(
+        "--keep-rows", action="store_true", help="also save each row's out-of-bag estimate, weight and group"
+    )
     add_data(parser)
     group = parser.add_argument_group("parameters", "As in Python. Write lists and dicts as JSON.")
     for name, notes in PARAMETERS.items():
@@ -91,7 +95,7 @@ def run(arguments: argparse.Namespace) -> Report:
         model, table, arguments.target[0] if len(arguments.target) == 1 else arguments.target, roles
     )
     facts, seconds = model_facts(model), time.perf_counter() - started
-    model.save(arguments.output)
+    model.save(arguments.output, keep_rows=arguments.keep_rows)
     outcome = {"task": task, "task_inferred": bool(reason), "seconds": seconds, "output": arguments.output}
     return Report(
         outcome | facts, f"{summary_text(facts)}\nFitted in {seconds:.2f} s; saved {arguments.output}"

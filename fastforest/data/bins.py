@@ -50,6 +50,10 @@ class Bins:
         """The memory that the edges and their search guides take."""
         return sum(array.nbytes for array in self.guided)
 
+    def inner_edges(self, feature: int) -> np.ndarray:
+        """Return a feature's edges but for the last."""
+        return self.edges[self.edge_start[feature] : self.edge_start[feature + 1] - 1]
+
     @cached_property
     def guided(self) -> Guided:
         """The edges, ready for a search."""

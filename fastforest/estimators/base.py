@@ -9,7 +9,9 @@ import numpy as np
 
 from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset, read_training
+from fastforest.data.recoding import Encoding
 from fastforest.engine.criteria import Target
+from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, Grown, Sampler, Settings
 from fastforest.engine.growth.settings import IN_A_FOREST
 from fastforest.engine.runtime.randomness import derive_seeds
@@ -27,8 +29,9 @@ from fastforest.estimators.parameters import (
 )
 from fastforest.estimators.progress import ProgressBar
 from fastforest.estimators.recipe import Recipe
+from fastforest.estimators.rows import NOT_SAVED
 from fastforest.estimators.targets import number_groups
-from fastforest.estimators.warm_start import Trees, check_continuation, has_same_bags, join_trees
+from fastforest.estimators.warm_start import Trees, check_continuation, draws_alike, join_trees
 from fastforest.io.checks import check_array, check_sampling, require
 from fastforest.io.float32 import find_clashes
 
@@ -83,7 +86,9 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
     sampling_: dict[str, Any] | None
     fingerprint_: dict[str, str]
     importance_sums_: np.ndarray
+    float32_clashes_: np.ndarray
     n_outputs_: int
+    n_rows_: int | None
     n_dropped_rows_: int
     target_names_: list[str] | None
 
@@ -193,25 +198,76 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
             n_bytes = 8 * dataset.n_rows * training.target.n_values
             require_memory(n_bytes, "the out-of-bag estimates of all rows", "Set oob_score=False.")
         sampler = Sampler(**sampling)
-        trees = (self._add_trees if continues else self._new_trees)(training, sampling, sampler)
+        encoding, n_workers = Encoding(dataset.schema, training.bins), count_workers(self.n_jobs)
+        knows_bags = not continues or self._check_continuation(training, sampling)
+        first = self.forest_.n_trees if continues else 0
+        seeds = derive_seeds(forest_seed(self.random_state), np.arange(first, self.n_estimators))
+        if len(seeds):
+            forest, gains = self._grow(training, sampler, seeds)
+            trees = Trees(*encoding, forest, find_clashes(training.bins, training.features)).trimmed(
+                n_workers
+            )
+            importances = _sum_shares(gains)
+        if continues:
+            trees = join_trees(self._trees(), trees, n_workers) if len(seeds) else self._trees()
+            importances = self.importance_sums_ + (importances if len(seeds) else 0)
+            seeds = np.concatenate([self.tree_seeds_, seeds])
+            if self.oob_score or self._needs_all_ranks:
+                forest = trees.recoded(encoding, n_workers).forest_
+        digests = fingerprint(training.ranks, training.target.values, (encoding, trees.encoding))
         attributes = {
             **training.attributes,
             **trees._asdict(),
-            **self._describe_leaves(training, trees, sampler),
-            "schema_": dataset.schema,
+            **(self._describe_leaves(training, forest, seeds, sampler) if self._needs_all_ranks else {}),
+            "tree_seeds_": seeds,
+            "importance_sums_": importances,
+            "sampling_": sampling if knows_bags else None,
+            "fingerprint_": digests,
             "n_outputs_": training.target.n_outputs,
+            "n_rows_": dataset.n_rows if knows_bags else None,
             "n_dropped_rows_": dataset.n_dropped,
+            "left_out_": dataset.left_out,
             "target_names_": dataset.target_names,
         }
         if self.oob_score:
-            forest, ranks, seeds = trees.forest_, training.ranks, trees.tree_seeds_
-            if isinstance(ranks, AbsentRanks):
-                means = ranks.mean_out_of_bag(forest, sampler, seeds)
+            if isinstance(training.ranks, AbsentRanks):
+                means = training.ranks.mean_out_of_bag(forest, sampler, seeds)
             else:
-                means = mean_out_of_bag(forest, ranks, sampler, seeds, count_workers(self.n_jobs))
+                means = mean_out_of_bag(forest, training.ranks, sampler, seeds, n_workers)
             attributes |= self._score_out_of_bag(training, means)
         self._set_fitted(attributes)
         return self
+
+    def _check_continuation(self, training: Training, sampling: dict[str, Any]) -> bool:
+        """Refuse a warm start that cannot be made; tell whether it draws from the same rows, and alike."""
+        schema, target = training.dataset.schema, training.target
+        check_continuation(self, schema, target.n_outputs, training.attributes.get("classes_"))
+        encodings = Encoding(schema, training.bins), self._trees().encoding
+        if draws_alike(self.sampling_, sampling) and self.fingerprint_ == fingerprint(
+            training.ranks, target.values, encodings
+        ):
+            return True
+        cause = NOT_SAVED if "sampling_" in vars(self).get("unsaved_", ()) else _MIXED_BAGS
+        if self._needs_all_ranks:
+            raise ValueError(
+                f"A quantile forest's warm_start needs the same data, drawn in the same way: {cause}"
+            )
+        if self.oob_score:
+            raise ValueError(f"oob_score is not available: {cause}")
+        return False
+
+    @on_one_fit
+    def _without_rows(self) -> dict[str, Any]:
+        kept = super()._without_rows()
+        has_rows = any(isinstance(value, np.ndarray) for value in (self.sampling_ or {}).values())
+        # A model of format version 1 knows its rows by a digest of ranks that it has just lost.
+        if has_rows or len(kept["bins_"].edges) < len(self.bins_.edges):
+            kept |= {
+                "sampling_": None,
+                "fingerprint_": {},
+                "unsaved_": [*kept.get("unsaved_", ()), "sampling_"],
+            }
+        return kept
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -219,32 +275,15 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
         if self.sampling_ is not None:
             check_sampling(self.sampling_, self.tree_seeds_, self.forest_.n_trees)
         check_array(self.importance_sums_, "importance_sums_", np.float64, (self.forest_.n_features,))
+        check_array(self.float32_clashes_, "float32_clashes_", np.int64, (None,), len(self.bins_.edges))
         require(0 < self.n_outputs_ <= self.forest_.n_values, "n_outputs_")
+        require(self.n_rows_ is None or self.n_rows_ > 0, "n_rows_")
         require(self.n_dropped_rows_ >= 0, "n_dropped_rows_")
         require(self.target_names_ is None or len(self.target_names_) == self.n_outputs_, "target_names_")
 
-    def _new_trees(
-        self, training: Training, sampling: dict[str, Any], sampler: Sampler, first: int = 0
-    ) -> Trees:
-        seeds = derive_seeds(forest_seed(self.random_state), np.arange(first, self.n_estimators))
-        forest, gains = self._grow(training, sampler, seeds)
-        digest = fingerprint(training.ranks, training.target.values)
-        clashes = find_clashes(training.bins, training.features)
-        return Trees(training.bins, forest, seeds, _sum_shares(gains), sampling, digest, clashes)
-
-    def _add_trees(self, training: Training, sampling: dict[str, Any], sampler: Sampler) -> Trees:
-        schema, target = training.dataset.schema, training.target
-        check_continuation(self, schema, target.n_outputs, training.attributes.get("classes_"))
-        old = Trees._make(getattr(self, name) for name in Trees._fields)
-        same_bags = has_same_bags(old, training.bins, sampling, fingerprint(training.ranks, target.values))
-        if self.oob_score and not same_bags:
-            raise ValueError(f"oob_score is not available: {_MIXED_BAGS}")
-        if old.forest_.n_trees == self.n_estimators:
-            return old
-        new = self._new_trees(training, sampling, sampler, old.forest_.n_trees)
-        return join_trees(old, new, schema)._replace(sampling_=sampling if same_bags else None)
-
-    def _describe_leaves(self, training: Training, trees: Trees, sampler: Sampler) -> dict[str, Any]:
+    def _describe_leaves(
+        self, training: Training, forest: Forest, seeds: np.ndarray, sampler: Sampler
+    ) -> dict[str, Any]:
         """Return fitted attributes for what the leaves hold beyond their values."""
         return {}
 
@@ -252,7 +291,8 @@ class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
         """Return the sampler that, given `tree_seeds_`, draws each tree's rows again."""
         self._check_fitted()
         if self.sampling_ is None:
-            raise ValueError(f"The rows that each tree drew are not known: {_MIXED_BAGS}")
+            cause = NOT_SAVED if "sampling_" in vars(self).get("unsaved_", ()) else _MIXED_BAGS
+            raise ValueError(f"The rows that each tree drew are not known: {cause}")
         return Sampler(**self.sampling_)
 
     @property

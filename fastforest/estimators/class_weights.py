@@ -9,12 +9,18 @@ from fastforest.engine.criteria import Target
 from fastforest.estimators.targets import number_classes
 
 
-def weigh_classes(class_weight: Any, classes: Any, target: Target, weights: np.ndarray | None) -> np.ndarray:
-    """Return sample weights times the weight of each row's class in each output."""
+def weigh_classes(
+    class_weight: Any, classes: Any, target: Target, weights: np.ndarray | None, balances_counts: bool
+) -> np.ndarray:
+    """Return sample weights times the weight of each row's class in each output.
+
+    As in scikit-learn, a forest balances the classes' weights, and a single tree their numbers of rows.
+    """
+    sizes = weights > 0 if balances_counts and weights is not None else weights
     product = np.ones(len(target.values)) if weights is None else weights.copy()
     by_output = _by_output(class_weight, target.n_outputs)
     for given, labels, numbers in zip(by_output, classes, target.values.T, strict=True):
-        factors = _balancing(numbers, weights) if isinstance(given, str) else _listed(given, labels)
+        factors = _balancing(numbers, sizes) if isinstance(given, str) else _listed(given, labels)
         product *= factors[numbers]
     if not product.any():
         raise ValueError("class_weight leaves every row with zero weight.")

@@ -17,6 +17,7 @@ from fastforest.estimators.beside import score_by
 from fastforest.estimators.class_weights import rows_with_weight, weigh_classes
 from fastforest.estimators.fitted import join_rows, on_one_fit
 from fastforest.estimators.out_of_bag import score_estimated_rows
+from fastforest.estimators.rows import PerRow
 from fastforest.estimators.targets import as_columns, check_probability_size, number_classes
 from fastforest.io.checks import check_array, require
 
@@ -35,8 +36,10 @@ class ForestClassifier(ClassifierMixin, BaseForest):
     class_weight: Any
     equal_class_draws: bool = False
     voting: str = "soft"
+    _balances_counts = False
     classes_: Any
     n_classes_: Any
+    oob_decision_function_ = PerRow()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -50,7 +53,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
             check_probability_size(dataset.n_rows, target.n_values, "set oob_score=False")
         weights = dataset.sample_weight
         if self.class_weight is not None and not self._balances_each_tree():
-            weights = weigh_classes(self.class_weight, classes, target, weights)
+            weights = weigh_classes(self.class_weight, classes, target, weights, self._balances_counts)
         attributes = {
             "classes_": _one_or_list(list(classes)),
             "n_classes_": _one_or_list(list(target.n_classes)),

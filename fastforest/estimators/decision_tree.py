@@ -125,6 +125,7 @@ class DecisionTreeClassifier(BaseDecisionTree, ClassParameters, ForestClassifier
     """
 
     _parameter_constraints: ClassVar = _CONSTRAINTS | CLASSIFICATION_CONSTRAINTS
+    _balances_counts = True
 
 
 @with_parameters

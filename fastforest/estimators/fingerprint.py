@@ -6,6 +6,8 @@ import numpy as np
 from xxhash import xxh3_64
 
 from fastforest.data.ranking import take_rows, training_blocks
+from fastforest.data.recoding import Encoding, rank_map
+from fastforest.engine.renumbering import mapped_rows
 
 _MOST_CELLS = 2**21  # of a larger table, evenly spaced rows stand for all
 
@@ -15,11 +17,17 @@ def sampled_rows(shape: tuple[int, int]) -> slice:
     return slice(None, None, -(-shape[0] * shape[1] // _MOST_CELLS))
 
 
-def fingerprint(ranks: Any, targets: np.ndarray | None) -> dict[str, str]:
-    """Return digests of ranked rows, and of targets that are numbers or class numbers."""
+def fingerprint(
+    ranks: Any, targets: np.ndarray | None, encodings: tuple[Encoding, Encoding] | None = None
+) -> dict[str, str]:
+    """Return digests of ranked rows, and of targets that are numbers or class numbers.
+
+    Given two `encodings`, the ranks are in the first, and are digested as the second would give them.
+    """
+    mapping = encodings and (encodings[0].bins.edge_start, rank_map(*encodings, 1))
     rows = xxh3_64(str(ranks.shape[0]).encode())
     for _, block in training_blocks(take_rows(ranks, sampled_rows(ranks.shape))):
-        rows.update(block.data)
+        rows.update((mapped_rows(block, *mapping) if mapping else block).data)
     if targets is None:
         return {"X": rows.hexdigest()}
     return {"X": rows.hexdigest(), "y": xxh3_64(np.ascontiguousarray(targets).data).hexdigest()}

@@ -19,9 +19,11 @@ from fastforest.estimators.parameters import (
     count_workers,
     defaults_of,
 )
+from fastforest.estimators.rows import per_row_names
 from fastforest.estimators.snapshot import this_fit
 from fastforest.estimators.summary import model_facts, summary_text
-from fastforest.io.checks import check_agreement
+from fastforest.estimators.warm_start import Trees
+from fastforest.io.checks import check_agreement, require
 from fastforest.io.model_file import SaveMixin
 
 _SIZED = np.ndarray, pa.Table
@@ -79,6 +81,18 @@ class FittedTrees(FittedColumns):
 
     def _check_loaded(self) -> None:
         check_agreement(self.schema_, self.bins_, self.forest_)
+        for names in *vars(self).get("left_out_", {}).values(), vars(self).get("unsaved_", []):
+            require(type(names) is list and all(type(name) is str for name in names), "a list of names")
+
+    def _trees(self) -> Trees:
+        return Trees(**{name: vars(self)[name] for name in Trees._fields if name in vars(self)})
+
+    @on_one_fit
+    def _without_rows(self) -> dict[str, Any]:
+        attributes, unsaved = super()._without_rows(), per_row_names(self)
+        trimmed = self._trees().trimmed(count_workers(self.n_jobs), are_new=False)._asdict()
+        kept = {name: trimmed.get(name, value) for name, value in attributes.items() if name not in unsaved}
+        return kept | ({"unsaved_": unsaved} if unsaved else {})
 
     @property
     @on_one_fit

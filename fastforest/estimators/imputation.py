@@ -1,13 +1,15 @@
 """The steps of imputation: make each column a target, and write predictions into its gaps."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastforest.data.bins import Bins
 from fastforest.data.columns import Column
 from fastforest.data.ranking import rank_blocks
+from fastforest.data.recoding import Encoding, first_features, rank_map, recode
 from fastforest.data.schema import Schema
+from fastforest.data.trimming import find_used_edges, trim, with_levels
 from fastforest.engine.criteria import Target
 from fastforest.engine.forest import Forest
 from fastforest.engine.walking.walk import mean_predictions
@@ -101,3 +103,40 @@ def fill_round(
                 matrix[rows, feature] = codes[feature][shares.argmax(axis=1)]
             else:
                 matrix[rows, feature] = means[:, 0]
+
+
+def trim_rounds(
+    encoding: Encoding,
+    rounds: list[dict[int, Forest]],
+    codes: dict[int, np.ndarray],
+    constants: dict[int, float],
+    n_workers: int,
+) -> dict[str, Any]:
+    """Return an imputer's attributes, with only the edges and levels that it asks about or fills in."""
+    is_used = find_used_edges(encoding.bins, [f for forests in rounds for f in forests.values()], n_workers)
+    columns, codes, constants = {}, dict(codes), dict(constants)
+    for index, feature, column in first_features(encoding.schema):
+        columns[index] = column
+        if (
+            encoding.schema.n_levels[feature]
+            and not is_used[slice(*encoding.bins.edge_start[feature : feature + 2])].any()
+        ):
+            filled = np.sort(codes[feature]) if feature in codes else np.array([int(constants[feature])])
+            columns[index] = with_levels(column, tuple(column.levels[code] for code in filled), 0)
+            if feature in codes:
+                codes[feature] = filled.searchsorted(codes[feature])
+            else:
+                constants[feature] = 0.0
+    trimmed = trim(encoding, is_used, columns)
+    ranks = rank_map(encoding, trimmed, n_workers)
+    rounds = [
+        {feature: recode(forest, encoding, trimmed, n_workers, ranks) for feature, forest in forests.items()}
+        for forests in rounds
+    ]
+    return {
+        "schema_": trimmed.schema,
+        "bins_": trimmed.bins,
+        "rounds_": rounds,
+        "codes_": codes,
+        "constants_": constants,
+    }

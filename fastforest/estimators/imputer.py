@@ -17,11 +17,12 @@ from fastforest.data.bins import Bins
 from fastforest.data.dataset import read_training
 from fastforest.data.filling import Filling, refuse_sparse, rereadable
 from fastforest.data.ranking import rank_training
+from fastforest.data.recoding import Encoding
 from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.estimators.fitted import FittedColumns, on_one_fit
-from fastforest.estimators.imputation import Task, fill_round, plan_tasks, ranks_of
+from fastforest.estimators.imputation import Task, fill_round, plan_tasks, ranks_of, trim_rounds
 from fastforest.estimators.parameters import (
     FOREST_CONSTRAINTS,
     check_constraints,
@@ -155,9 +156,18 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FittedColumns):
         codes = {task.feature: task.codes for task in learnt if task.codes is not None}
         rounds = self._grow_rounds(learnt, matrix, ranks, features, bins, codes)
         constants = {task.feature: task.typical for task in tasks if task.feature not in rounds[0]}
-        fitted = {"rounds_": rounds, "codes_": codes, "constants_": constants, "n_iter_": len(rounds)}
-        self._set_fitted({"schema_": dataset.schema, "bins_": bins, **fitted})
+        fitted = trim_rounds(
+            Encoding(dataset.schema, bins), rounds, codes, constants, count_workers(self.n_jobs)
+        )
+        self._set_fitted(fitted | {"n_iter_": len(rounds)})
         return self
+
+    @on_one_fit
+    def _without_rows(self) -> dict[str, Any]:
+        encoding, n_workers = Encoding(self.schema_, self.bins_), count_workers(self.n_jobs)
+        return super()._without_rows() | trim_rounds(
+            encoding, self.rounds_, self.codes_, self.constants_, n_workers
+        )
 
     def _grow_rounds(
         self,

@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset, read_training
 from fastforest.data.filling import rereadable
 from fastforest.data.ranking import rank_blocks
+from fastforest.data.recoding import on_schema
+from fastforest.data.uniting import check_same_columns, unite_schemas
 from fastforest.engine.forest import Forest
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.engine.walking.walk import mean_predictions
@@ -33,6 +34,7 @@ from fastforest.estimators.parameters import (
     store_parameters,
 )
 from fastforest.estimators.progress import ProgressBar
+from fastforest.estimators.warm_start import Trees
 from fastforest.io.checks import require
 
 _AUTO_SAMPLES = 256
@@ -144,12 +146,27 @@ class IsolationForest(OutlierMixin, FittedTrees):
         options = {"categorical_features": self.categorical_features, "time_parts": self.time_parts}
         earlier = vars(self).get("schema_") if self.warm_start else None
         dataset = read_training(X, None, sample_weight, earlier=earlier, **options)
-        bag_size, parts = self._count_samples(dataset), self._kept_trees(dataset)
+        bag_size, old = self._count_samples(dataset), self._kept_trees(dataset)
+        n_workers = count_workers(self.n_jobs)
         seeds = derive_seeds(forest_seed(self.random_state), np.arange(self.n_estimators))
-        parts += self._grow(dataset, seeds[sum(part.forest.n_trees for part in parts) :], bag_size)
-        bins, forest = rank_cuts(parts, dataset.schema.n_levels)
-        fitted = {"schema_": dataset.schema, "bins_": bins, "forest_": forest, "max_samples_": bag_size}
-        self._set_fitted(fitted | {"offset_": self._find_offset(dataset, bins, forest)})
+        parts, trees = self._grow(dataset, seeds[old.forest_.n_trees if old else 0 :], bag_size), old
+        if parts:
+            trees = Trees(dataset.schema, *rank_cuts(parts, dataset.schema.n_levels)).trimmed(n_workers)
+        if parts and old:
+            schema = unite_schemas(old.encoding, trees.encoding)
+            moved = [part.recoded(on_schema(part.encoding, schema), n_workers) for part in (old, trees)]
+            trees = Trees(
+                schema, *rank_cuts([raw_trees_of(t.bins_, t.forest_) for t in moved], schema.n_levels)
+            )
+        fitted = {
+            "schema_": trees.schema_,
+            "bins_": trees.bins_,
+            "forest_": trees.forest_,
+            "max_samples_": bag_size,
+        }
+        self._set_fitted(
+            fitted | {"left_out_": dataset.left_out, "offset_": self._find_offset(dataset, trees)}
+        )
         return self
 
     def _count_samples(self, dataset: Dataset) -> int:
@@ -167,11 +184,10 @@ class IsolationForest(OutlierMixin, FittedTrees):
             )
         return min(int(self.max_samples), n_rows)
 
-    def _kept_trees(self, dataset: Dataset) -> list[RawTrees]:
+    def _kept_trees(self, dataset: Dataset) -> Any:
         if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return []
-        if dataset.schema != self.schema_:
-            raise ValueError("warm_start needs the columns and the category levels of the earlier fit.")
+            return None
+        check_same_columns(self.schema_, dataset.schema)
         if self.n_estimators < self.forest_.n_trees:
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be larger or equal to the {self.forest_.n_trees} "
@@ -181,7 +197,7 @@ class IsolationForest(OutlierMixin, FittedTrees):
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators fits no new trees.", stacklevel=3
             )
-        return [raw_trees_of(self.bins_, self.forest_)]
+        return self._trees().trimmed(count_workers(self.n_jobs), are_new=False)
 
     def _grow(self, dataset: Dataset, seeds: np.ndarray, bag_size: int) -> list[RawTrees]:
         n_features, parts = count_features(self.max_features, dataset.schema.n_features), []
@@ -195,10 +211,12 @@ class IsolationForest(OutlierMixin, FittedTrees):
                 progress.update(len(group))
         return parts
 
-    def _find_offset(self, dataset: Dataset, bins: Bins, forest: Forest) -> float:
+    def _find_offset(self, dataset: Dataset, trees: Trees) -> float:
         if self.contamination == "auto":
             return -0.5
-        scores = self._scores(forest, rank_blocks(dataset.blocks(), bins, count_workers(self.n_jobs)))
+        n_workers = count_workers(self.n_jobs)
+        trees = trees.recoded(on_schema(trees.encoding, dataset.schema), n_workers)
+        scores = self._scores(trees.forest_, rank_blocks(dataset.blocks(), trees.bins_, n_workers))
         counted = scores if dataset.sample_weight is None else scores[dataset.sample_weight > 0]
         return float(np.quantile(counted, self.contamination))
 

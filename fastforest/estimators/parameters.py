@@ -167,7 +167,7 @@ def _directions(constraints: Any, schema: Schema, target: Target) -> np.ndarray 
     is_derived = np.diff(schema.column_of_feature, prepend=-1) == 0
     if len(unordered := np.flatnonzero((directions != 0) & ((schema.n_levels > 0) | is_derived))):
         raise ValueError(
-            f"monotonic_cst cannot hold for {schema.feature_names[unordered[0]]!r}: a category must be an "
-            "ordered one, and a time column needs time_parts=False."
+            f"monotonic_cst cannot hold for {schema.feature_names[unordered[0]]!r}: a category has no order "
+            "unless it is an ordered one, and a time column needs time_parts=False."
         )
     return None if target.has_shares else directions

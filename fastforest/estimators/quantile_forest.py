@@ -7,24 +7,25 @@ import numpy as np
 
 from fastforest.data.ranking import hold_ranks, training_blocks
 from fastforest.engine.dtypes import ROW, WEIGHT
+from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Sampler
 from fastforest.engine.quantiles import Runs, fill_runs, find_quantiles, new_runs
 from fastforest.engine.walking import walk
 from fastforest.estimators.base import Training
-from fastforest.estimators.fingerprint import check_training_rows, fingerprint
+from fastforest.estimators.fingerprint import check_training_rows
 from fastforest.estimators.fitted import join_rows, on_one_fit
 from fastforest.estimators.out_of_bag import bags, mean_out_of_bag
 from fastforest.estimators.parameters import FOREST_CONSTRAINTS, count_workers
+from fastforest.estimators.random_forest import Ensemble
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor, one_or_many
 from fastforest.estimators.signatures import RegressionForestParameters, with_parameters
-from fastforest.estimators.warm_start import Trees
 from fastforest.io.checks import check_array, check_starts, require
 
 _NODES_PER_BLOCK = 2**21
 
 
 @with_parameters
-class RandomForestQuantileRegressor(RegressionForestParameters, ForestRegressor):
+class RandomForestQuantileRegressor(RegressionForestParameters, Ensemble, ForestRegressor):
     """A random forest that predicts any quantiles of a number, as well as its mean.
 
     The trees are those of `RandomForestRegressor`. Their leaves also keep the training targets.
@@ -45,19 +46,17 @@ class RandomForestQuantileRegressor(RegressionForestParameters, ForestRegressor)
     _parameter_constraints: ClassVar = FOREST_CONSTRAINTS | REGRESSION_CONSTRAINTS
     _needs_all_ranks = True
 
-    def _describe_leaves(self, training: Training, trees: Trees, sampler: Sampler) -> dict[str, Any]:
-        if trees.sampling_ is None or trees.fingerprint_ != fingerprint(
-            training.ranks, training.target.values
-        ):
-            raise ValueError("A quantile forest's warm_start needs the same data, drawn in the same way.")
-        forest, n_workers, y = trees.forest_, count_workers(self.n_jobs), training.target.values
+    def _describe_leaves(
+        self, training: Training, forest: Forest, seeds: np.ndarray, sampler: Sampler
+    ) -> dict[str, Any]:
+        n_workers, y = count_workers(self.n_jobs), training.target.values
         rows = np.arange(len(y)) if training.weights is None else np.flatnonzero(training.weights)
         orders = [rows[np.argsort(column[rows], kind="stable")] for column in y.T]
         outputs = [new_runs(forest, column[order]) for column, order in zip(y.T, orders, strict=True)]
         step = max(n_workers, _NODES_PER_BLOCK // len(y))
         for first in range(0, forest.n_trees, step):
-            seeds = trees.tree_seeds_[first : first + step]
-            some, weights = forest.select(first, first + len(seeds)), sampler.weights(seeds, n_workers)
+            weights = sampler.weights(seeds[first : first + step], n_workers)
+            some = forest.select(first, first + len(weights))
             nodes = np.empty(weights.shape, np.int32)
             for part, block in training_blocks(training.ranks):
                 nodes[:, part] = walk.find_leaves(some, block, n_workers).T

@@ -13,6 +13,7 @@ from fastforest.estimators.base import BaseForest, Training
 from fastforest.estimators.beside import score_by
 from fastforest.estimators.fitted import on_one_fit
 from fastforest.estimators.out_of_bag import score_estimated_rows
+from fastforest.estimators.rows import PerRow
 from fastforest.estimators.targets import as_columns
 from fastforest.io.checks import require
 
@@ -29,6 +30,7 @@ class ForestRegressor(RegressorMixin, BaseForest):
     """A forest whose leaves hold numbers."""
 
     criterion: str
+    oob_prediction_ = PerRow()
     class_weight = None  # no parameter, but scikit-learn's regressors have the attribute
 
     def _encode_target(self, dataset: Dataset) -> tuple[Target, np.ndarray | None, dict[str, Any]]:

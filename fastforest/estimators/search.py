@@ -1,10 +1,11 @@
 """Choose a forest's parameters by their out-of-bag scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import get_tags
@@ -178,6 +179,19 @@ class OOBSearch(SaveMixin, MetaEstimatorMixin, BaseEstimator):
     def predict_log_proba(self, X: Any) -> Any:
         """Call `predict_log_proba` of the best estimator."""
         return self._best().predict_log_proba(X)
+
+    def predict_batches(
+        self, X: Any, *, keep: Sequence[str] = (), probabilities: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Call `predict_batches` of the best estimator."""
+        return self._best().predict_batches(X, keep=keep, probabilities=probabilities)
+
+    def summary(self) -> str:
+        """Describe the search in a line, and then its best estimator."""
+        search = this_fit(self)
+        best, n_candidates = search._best(), len(vars(search)["cv_results_"]["params"])
+        heading = f"The best of {n_candidates:,} candidates, which scored {vars(search)['best_score_']:.4f}:"
+        return f"{heading}\n{best.summary()}"
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score the best estimator with `scoring`. `y` and `sample_weight` may name columns of `X`."""

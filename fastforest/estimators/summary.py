@@ -32,8 +32,9 @@ def model_facts(model: Any) -> dict[str, Any]:
     return {
         "estimator": type(model).__name__,
         "parameters": _changed_parameters(model),
-        "rows": (getattr(model, "sampling_", None) or {}).get("n_rows"),
+        "rows": getattr(model, "n_rows_", None),
         "dropped_rows": getattr(model, "n_dropped_rows_", 0),
+        "left_out": getattr(model, "left_out_", {}),
         "targets": getattr(model, "target_names_", None),
         "classes": classes,
         "trees": forest.n_trees,
@@ -86,11 +87,16 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
             f", after dropping {facts['dropped_rows']:,} without a target" if facts["dropped_rows"] else ""
         )
         yield "Rows", f"{facts['rows']:,}{dropped}"
+    for kind, names in facts["left_out"].items():
+        if names:
+            yield "Left out", f"{kind}: {quoted(names)}"
     kinds = Counter(column["kind"] for column in columns)
     yield "Columns", ", ".join(_counted(count, kind) for kind, count in kinds.items())
     for column in columns:
         if n_pooled := column.get("pooled_levels"):
             yield "Pooled", f"the {n_pooled:,} rarest of {column['levels']:,} levels of {column['name']!r}"
+    if unsplit := [column["name"] for column in columns if column.get("levels") == 0]:
+        yield "Unsplit", quoted(unsplit)
     yield (
         "Trees",
         f"{facts['trees']:,}, with {facts['leaves'] / facts['trees']:,.0f} leaves on average and a depth of "

@@ -41,6 +41,8 @@ from fastforest.estimators.parameters import (
     store_parameters,
 )
 from fastforest.estimators.proximities import proximity
+from fastforest.estimators.rows import PerRow
+from fastforest.estimators.warm_start import Trees
 from fastforest.io.checks import check_array
 
 MAX_CLUSTERS = 1000
@@ -112,8 +114,7 @@ class UnsupervisedForest(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
     random_state: Any
     categorical_features: Any
     time_parts: bool
-    labels_: np.ndarray
-    embedding_: np.ndarray
+    labels_, embedding_ = PerRow(), PerRow()
     cluster_centers_: np.ndarray
 
     def __init__(
@@ -171,15 +172,9 @@ class UnsupervisedForest(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
             "embedding_": coordinates[:, :2].copy(),
             "labels_": pairwise_distances_argmin(directions, centres),
         }
-        self._set_fitted(
-            {
-                "schema_": dataset.schema,
-                "bins_": bins,
-                "forest_": forest,
-                "cluster_centers_": centres,
-                **found,
-            }
-        )
+        trees = Trees(dataset.schema, bins, forest).trimmed(n_workers)
+        fitted = {"schema_": trees.schema_, "bins_": trees.bins_, "forest_": trees.forest_}
+        self._set_fitted(fitted | found | {"cluster_centers_": centres, "left_out_": dataset.left_out})
         return self
 
     def _grow(self, both: Any, features: Features, seed: int) -> Forest:
@@ -197,7 +192,8 @@ class UnsupervisedForest(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
 
     @property
     def _n_features_out(self) -> int:
-        return self.embedding_.shape[1]
+        self._check_fitted()
+        return 2
 
     def _check_loaded(self) -> None:
         super()._check_loaded()

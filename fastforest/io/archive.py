@@ -20,7 +20,7 @@ from fastforest.engine.runtime.threads import map_in_threads
 from fastforest.io.checks import ModelFileError, require
 from fastforest.io.document import PLAIN_KINDS
 
-VERSION = 1
+VERSION = 2
 _HEADER = "model.json"
 _CHUNK_ITEMS = 2**17
 # Members are padded to keep within this ratio, so that a small file cannot ask for much memory.
@@ -52,8 +52,8 @@ def write_archive(file: BinaryIO, model: Any, arrays: list[np.ndarray]) -> None:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(stamped({"model": model, "arrays": layouts})))
 
 
-def read_archive(file: BinaryIO) -> tuple[Any, list[np.ndarray]]:
-    """Return the document and the arrays of a file."""
+def read_archive(file: BinaryIO) -> tuple[int, Any, list[np.ndarray]]:
+    """Return the format version, the document and the arrays of a file."""
     size = os.fstat(file.fileno()).st_size
     try:
         with zipfile.ZipFile(file) as archive:
@@ -63,9 +63,11 @@ def read_archive(file: BinaryIO) -> tuple[Any, list[np.ndarray]]:
             header: Any = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
             check_version(header)
             layouts = enumerate(header["arrays"])
-            return header["model"], [
-                _read_array(archive.read(f"arrays/{n}"), **layout) for n, layout in layouts
-            ]
+            return (
+                header["version"],
+                header["model"],
+                [_read_array(archive.read(f"arrays/{n}"), **layout) for n, layout in layouts],
+            )
     except (zipfile.BadZipFile, EOFError, OSError, RuntimeError, pa.ArrowException) as error:
         raise ModelFileError(
             f"This is not a fastforest model, or it is damaged or cut short ({error})."

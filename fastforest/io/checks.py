@@ -11,7 +11,7 @@ from fastforest.data.bins import Bins
 from fastforest.data.limits import MAX_ROWS
 from fastforest.data.schema import Schema
 from fastforest.engine.binning import MAX_BINS
-from fastforest.engine.dtypes import CHILD, RANK, feature_code_dtype
+from fastforest.engine.dtypes import CHILD, MISSING, RANK, feature_code_dtype
 from fastforest.engine.forest import Forest
 from fastforest.engine.integrity import are_proper_trees
 
@@ -113,12 +113,14 @@ def check_agreement(schema: Schema, bins: Bins, forest: Forest) -> None:
     require((type(schema), type(bins), type(forest)) == (Schema, Bins, Forest), "a part")
     require(schema.n_features == bins.n_features == forest.n_features, "the number of features")
     is_category = forest.level_start >= 0
+    require((is_category == (schema.n_levels > 0)).all(), "level_start")
     starts, n_levels = forest.level_start[is_category], np.diff(bins.edge_start)[is_category]
     require((starts <= forest.level_order.shape[1] - n_levels).all(), "level_start")
     require((n_levels == schema.n_levels[is_category]).all(), "the number of levels")
     require(n_levels.sum() <= forest.level_order.shape[1], "level_order")
     for start, count in zip(starts, n_levels, strict=True):
-        require(forest.level_order[:, start : start + count].max() < count, "level_order")
+        places = forest.level_order[:, start : start + count]
+        require(((places < count) | (places == MISSING)).all(), "level_order")
 
 
 def check_sampling(sampling: dict[str, Any], tree_seeds: np.ndarray, n_trees: int) -> None:

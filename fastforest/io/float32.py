@@ -15,21 +15,18 @@ _CHANCE_SHARE = 0.01
 
 
 def find_clashes(bins: Bins, features: Features) -> np.ndarray:
-    """Return a row with the feature and the value of each clash."""
+    """Return the places of the clashes among the edges."""
     with np.errstate(over="ignore"):
         rounded = features.centres.astype(np.float32)
     edges = bins.edges[:-1]
-    places = np.flatnonzero((rounded[:-1] > edges) | ((rounded[1:] <= edges) & (edges < np.inf)))
-    return np.column_stack([bins.edge_start.searchsorted(places, "right") - 1, edges[places]])
+    return np.flatnonzero((rounded[:-1] > edges) | ((rounded[1:] <= edges) & (edges < np.inf)))
 
 
 def check_float32(trees: TreeView, clashes: np.ndarray, is_rounded: np.ndarray, remedy: str) -> None:
     """Refuse if rounding the features marked in `is_rounded` would merge values that splits separate."""
     bins, n_features = trees.bins, trees.bins.n_features
     is_clash = np.zeros(len(bins.edges), bool)
-    for feature in np.intersect1d(clashes[:, 0], np.flatnonzero(is_rounded)).astype(np.intp):
-        edges = slice(*bins.edge_start[feature : feature + 2])
-        is_clash[edges] = np.isin(bins.edges[edges], clashes[clashes[:, 0] == feature, 1])
+    is_clash[clashes] = is_rounded[bins.edge_start.searchsorted(clashes, "right") - 1]
     if not is_clash.any():
         return
     weight = np.where(trees.is_leaf, 0, trees.weight)

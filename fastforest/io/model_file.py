@@ -18,6 +18,7 @@ from fastforest.io.archive import check_version, read_archive, stamped, write_ar
 from fastforest.io.atomic import replacing
 from fastforest.io.checks import ModelFileError, reporting_damage, require
 from fastforest.io.document import Decoder, Encoder
+from fastforest.io.migrations import migrate
 
 
 class SaveMixin:
@@ -26,7 +27,7 @@ class SaveMixin:
     It must come before ``BaseEstimator`` among the bases.
     """
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, keep_rows: bool = False) -> None:
         """Write the fitted model to one file, which `fastforest.load` opens.
 
         The file holds data and no code. A parameter that is not plain data, such as a function, is
@@ -36,6 +37,9 @@ class SaveMixin:
         ----------
         path : str or path-like
             An existing file is replaced only once the new one is complete.
+        keep_rows : bool, default=False
+            Whether to save what is known of single training rows too: their out-of-bag estimates,
+            clusters, weights, groups and classes. Predictions never need them.
 
         Raises
         ------
@@ -43,10 +47,14 @@ class SaveMixin:
             If the model is of your own subclass. Use pickle or joblib for those.
         """
         check_is_fitted(self)
-        writer = _Writer()
+        writer = _Writer(keep_rows)
         document = writer.encode(self)
         with replacing(path) as file:
             write_archive(file, document, writer.arrays)
+
+    def _without_rows(self) -> dict[str, Any]:
+        """Return the attributes, but for those that tell of single training rows."""
+        return _attributes(self)
 
     def _check_loaded(self) -> None:
         """Check, with `fastforest.io.checks`, the fitted attributes that kernels index with.
@@ -70,9 +78,8 @@ class SaveMixin:
         with reporting_damage():
             check_version(state)
             vars(self).update(state["others"])
-            _restore(
-                self, state["fitted"], Decoder(state["arrays"], {"pickled": state["objects"].__getitem__})
-            )
+            decoder = Decoder(state["arrays"], {"pickled": state["objects"].__getitem__})
+            _restore(self, state["fitted"], decoder, state["version"])
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -100,13 +107,13 @@ def load(path: str | os.PathLike[str]) -> Any:
         if kind is None:
             raise ModelFileError(f"This release of fastforest has no estimator {content['class']!r}.")
         estimator = kind(**{name: decoder.decode(value) for name, value in content["parameters"].items()})
-        _restore(estimator, content["fitted"], decoder)
+        _restore(estimator, content["fitted"], decoder, version)
         _check_parameters(estimator)
         return estimator
 
     try:
         with Path(path).expanduser().open("rb") as file, reporting_damage():
-            document, arrays = read_archive(file)
+            version, document, arrays = read_archive(file)
             decoder = Decoder(arrays, {"estimator": build})
             model = decoder.decode(document)
             check_is_fitted(model)
@@ -118,8 +125,9 @@ def load(path: str | os.PathLike[str]) -> Any:
 class _Writer(Encoder):
     """Encodes estimators for a file, where nothing can be left to pickle."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep_rows: bool) -> None:
         super().__init__(self._encode_estimator)
+        self._keep_rows = keep_rows
 
     def _encode_estimator(self, value: Any) -> dict[str, Any]:
         kind = type(value)
@@ -130,9 +138,9 @@ class _Writer(Encoder):
             )
         _check_parameters(value)
         parameters = {name: self._encode_parameter(value, name) for name in value.get_params(deep=False)}
-        fitted = {
-            name: self.encode(item) for name, item in _attributes(value).items() if _is_fitted_name(name)
-        }
+        is_whole = self._keep_rows or not any(map(_is_fitted_name, vars(value)))
+        attributes = _attributes(value) if is_whole else value._without_rows()
+        fitted = {name: self.encode(item) for name, item in attributes.items() if _is_fitted_name(name)}
         return {"estimator": {"class": kind.__name__, "parameters": parameters, "fitted": fitted}}
 
     def _encode_parameter(self, estimator: Any, name: str) -> Any:
@@ -176,8 +184,8 @@ def _attributes(estimator: Any) -> dict[str, Any]:
     }
 
 
-def _restore(estimator: Any, fitted: dict[str, Any], decoder: Decoder) -> None:
+def _restore(estimator: Any, fitted: dict[str, Any], decoder: Decoder, version: int) -> None:
     require(all(map(_is_fitted_name, fitted)), "the name of an attribute")
-    vars(estimator).update({name: decoder.decode(value) for name, value in fitted.items()})
+    vars(estimator).update(migrate({name: decoder.decode(value) for name, value in fitted.items()}, version))
     if fitted and getattr(estimator, "__sklearn_is_fitted__", lambda: True)():
         estimator._check_loaded()

@@ -8,6 +8,7 @@ from scipy.special import xlogy
 
 from fastforest.data.bins import Bins
 from fastforest.data.schema import Schema
+from fastforest.engine.dtypes import MISSING
 from fastforest.engine.forest import Forest, starts_of
 from fastforest.engine.subtrees import sum_leaves
 
@@ -124,11 +125,13 @@ class TreeView:
         """Return each level's place in each tree, as float32, with a last row of NaN for missing."""
         start = self.forest.level_start[feature]
         places = self.forest.level_order[:, start : start + self.schema.n_levels[feature]].T
+        places = np.where(places == MISSING, np.nan, places)  # a level that came after the tree
         return np.vstack([places, np.full(self.forest.n_trees, np.nan)], dtype=np.float32)
 
     def levels_in_order(self, feature: int) -> list[str]:
         """Return a category's levels in the order by which a single tree splits them."""
-        codes = np.argsort(self.places_of_levels(feature)[:-1, 0])
+        places = self.places_of_levels(feature)[:, 0]
+        codes = np.argsort(places, kind="stable")[: np.count_nonzero(places >= 0)]
         return [self.schema.describe_value(feature, code) for code in codes]
 
     @cached_property

@@ -109,7 +109,8 @@ def _conditions(view: TreeView, node: int, left: range, right: range) -> list[st
         return [f"{name} is {'present' if side else 'missing'}" for side in (left, right)]
     if view.schema.n_levels[feature]:
         levels = view.levels_in_order(feature)
-        return [f"{name}: {_listed(levels[side.start : side.stop])}" for side in (left, right)]
+        sides = [levels[side.start : side.stop] for side in (left, right)]
+        return [f"{name}: {_listed(side)}" if side else f"{name} is missing" for side in sides]
     threshold = _threshold_text(view, feature, view.bins.edges[view.edge[node]])
     return [f"{name} ≤ {threshold}", f"{name} > {threshold}"]
 
@@ -120,7 +121,7 @@ def _listed(levels: list[str]) -> str:
 
 
 def _threshold_text(view: TreeView, feature: int, edge: float) -> str:
-    """Write a threshold to about a ten-thousandth of the range that holds half of a column's values."""
+    """Write a threshold to about a ten-thousandth of the range that holds half of a column's thresholds."""
     schema, edges = view.schema, view.bins.edges[slice(*view.bins.edge_start[feature : feature + 2])]
     index = schema.column_of_feature[feature]
     spread = edges[3 * (len(edges) - 1) // 4] - edges[(len(edges) - 1) // 4]

@@ -74,7 +74,7 @@ def test_fit_says_what_it_did(run, options, words):
 
 def test_every_parameter_and_option_has_a_flag():
     for name in ("RandomForestClassifier", "ExtraTreesRegressor", "DecisionTreeClassifier"):
-        assert set(inspect.signature(getattr(fastforest, name)).parameters) <= set(PARAMETERS)
+        assert set(inspect.signature(getattr(fastforest, name)).parameters) <= {*PARAMETERS, "warm_start"}
     assert {field.name for field in fields(Table)} == {"source", "filesystem", *TABLE_OPTIONS}
 
 

@@ -91,7 +91,7 @@ def test_hard_voting_counts_each_trees_majority(y):
 )
 def test_votes_and_bags_survive_a_model_file(options, groups, tmp_path):
     model = RandomForestClassifier(5, max_depth=3, **options).fit(X, CLASSES, groups=groups)
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", keep_rows=True)
     loaded = fastforest.load(tmp_path / "model")
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert_array_equal(loaded.estimators_samples_, model.estimators_samples_)

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
-from fastforest import RandomForestClassifier, RandomForestRegressor
+from fastforest import RandomForestClassifier, RandomForestRegressor, Table
 
 TABLE = pa.table(
     {"x": np.arange(600.0), "shop": ["a", "b", "c"] * 200, "y": [0, 1] * 300, "z": [1, 2, 3] * 200}
@@ -12,10 +12,22 @@ TABLE = pa.table(
 
 
 def test_summary_tells_of_pooled_levels_and_dropped_rows():
-    table = pa.table({"id": np.arange(66_002).astype(str), "y": [None, None, *[1.0] * 66_000]})
+    codes = np.arange(198_002) % 66_000
+    table = pa.table({"id": codes.astype(str), "y": [None, None, *codes[2:] % 2], "same": ["a"] * len(codes)})
     summary = RandomForestRegressor(1, drop_missing_target=True).fit(table, "y").summary()
-    assert "66,000, after dropping 2 without a target" in summary
+    assert "198,000, after dropping 2 without a target" in summary
+    assert "Unsplit:    'same'" in summary
     assert "the 1,001 rarest of 66,000 levels of 'id'" in summary
+
+
+def test_summary_tells_what_was_left_out(tmp_path):
+    rows = "".join(f"{row},{row % 7},{row % 3}\n" for row in range(30))
+    (tmp_path / "a.csv").write_text("Sales by shop\n\nid,x,y\n" + rows)
+    (tmp_path / "notes.json").write_text("{}")
+    summary = RandomForestRegressor(1).fit(Table(tmp_path, drop=["id"]), "y").summary()
+    left_out = [line for line in summary.splitlines() if line.startswith("Left out:")]
+    assert len(left_out) == 3
+    assert all(word in line for word, line in zip(("lines 1", "notes.json", "'id'"), left_out, strict=True))
 
 
 def test_an_unfitted_model_has_neither():

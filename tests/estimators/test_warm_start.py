@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fastforest import RandomForestClassifier, RandomForestRegressor
+from fastforest import RandomForestClassifier, RandomForestRegressor, inspection
 
 
 def make_rows(seed, n_rows=300, scale=1.0):
@@ -66,11 +66,53 @@ def test_categories_keep_their_meaning_on_other_data():
     assert_array_equal(model.fit(second, np.arange(60.0)).apply(second)[:, :4], before)
 
 
+def levels_table(levels, ordered, seed):
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(0, len(levels), 200)
+    kind = pa.DictionaryArray.from_arrays(
+        pa.array(codes, mask=rng.random(200) < 0.1), levels, ordered=ordered
+    )
+    serial = 2**60 + rng.integers(0, 50, 200)
+    y = rng.normal(size=len(levels))[codes] + serial % 2**60 / 20
+    return pa.table({"x": rng.random(200), "kind": kind, "serial": serial}), y
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("later", ["sml", "tsmlx", "ml", "mqlx"])
+def test_levels_may_be_gained_and_lost(ordered, later):
+    batches = levels_table(list("sml"), ordered, 0), levels_table(list(later), ordered, 1)
+    model = pickle.loads(pickle.dumps(started(*batches[0]).fit(*batches[1])))
+    for trees, (X, y) in zip((slice(4), slice(4, 8)), batches, strict=True):
+        alone = RandomForestRegressor(8, random_state=0).fit(X, y)
+        for rows in (
+            [X] if ordered else [X for X, _ in batches]
+        ):  # to a tree, a level of the other fit is unseen
+            assert_array_equal(model.apply(rows)[:, trees], alone.apply(rows)[:, trees])
+    rows = pa.concat_tables(X.set_column(1, "kind", X["kind"].cast(pa.string())) for X, _ in batches)
+    exported = model.to_sklearn_encoder().transform(rows)
+    assert exported.shape[0] == len(rows)
+    result = inspection.shap_values(model, rows)
+    assert_allclose(result.values.sum(axis=1) + result.base_values, model.predict(rows))
+
+
+def test_a_column_that_no_tree_split_may_matter_later():
+    x, kind = np.arange(60.0), list("abc") * 20
+    model = started(pa.table({"x": x, "kind": kind}), x > 30, max_depth=1)
+    assert model.schema_.columns[1].levels == ()
+    model.fit(pa.table({"x": x, "kind": kind}), 10.0 * (x % 3 == 1))
+    assert model.predict(pa.table({"x": [0.0, 0.0], "kind": ["a", "b"]})).tolist() == [0, 5]
+
+
+def test_orders_that_disagree_are_refused():
+    model = started(*levels_table(list("sml"), True, 0))
+    with pytest.raises(ValueError, match="'kind' comes with orders that disagree"):
+        model.fit(*levels_table(list("lms"), True, 0))
+
+
 @pytest.mark.parametrize(
     ("columns", "y", "cause"),
     [
-        ({"x": [1, 2, 3], "kind": list("abd")}, [0, 1, 1], "'kind' has gained or lost levels, such as 'c'"),
-        ({"x": [1, 2, 3], "kind": [1, 2, 3]}, [0, 1, 1], "'kind' was a category and is now a number"),
+        ({"x": [1, 2, 3], "kind": [1, 2, 3]}, [0, 1, 1], "'kind' was a category of text and is now a number"),
         ({"z": [1, 2, 3], "kind": list("abc")}, [0, 1, 1], "names"),
         ({"x": [1, 2, 3]}, [0, 1, 1], "1 features instead of 2"),
         ({"x": [1, 2, 3], "kind": list("abc")}, [0, 2, 2], "classes of the first fit"),

@@ -57,7 +57,7 @@ def test_rows_of_zero_weight_are_as_if_absent(n_kept, options):
 def test_a_class_of_zero_weight_shapes_neither_bins_nor_levels():
     table = pa.table({"x": [0.0, 1, 2, 10], "kind": list("azza"), "y": ["low", "void", "void", "high"]})
     tree = DecisionTreeClassifier(class_weight={"void": 0}).fit(table, "y")
-    assert tree.schema_.columns[1].levels == ("a",)
+    assert tree._read(table, "y").schema.columns[1].levels == ("a",)
     assert tree.predict(pa.table({"x": [4.9, 5.1], "kind": list("aa")})).tolist() == ["low", "high"]
 
 
@@ -124,3 +124,9 @@ def test_a_column_of_groups_is_no_feature():
     named = RandomForestRegressor(3, random_state=0).fit(table, "y", groups="site")
     given = RandomForestRegressor(3, random_state=0).fit(X[:, :1], VALUES, groups=table["site"])
     assert_array_equal(named.predict(table), given.predict(X[:, :1]))
+
+
+def test_a_balanced_tree_balances_counts_and_then_weighs():
+    y = np.array([0] * 6 + [1] * 3)
+    tree = DecisionTreeClassifier(class_weight="balanced").fit(np.ones((9, 1)), y, np.where(y, 3.0, 1.0))
+    np.testing.assert_allclose(tree.predict_proba([[1.0]]), [[0.25, 0.75]])

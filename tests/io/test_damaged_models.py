@@ -32,7 +32,7 @@ def model(request):
 
 @pytest.fixture
 def path(model, tmp_path):
-    model.save(tmp_path / "model.forest")
+    model.save(tmp_path / "model.forest", keep_rows=True)
     return tmp_path / "model.forest"
 
 
@@ -99,7 +99,7 @@ def test_an_altered_byte_never_alters_a_prediction(model, path):
 
 def test_altered_arrays_with_right_checksums(path):
     with path.open("rb") as file:
-        document, arrays = read_archive(file)
+        _, document, arrays = read_archive(file)
     rng = random.Random(0)
     for _ in range(150):
         altered, number = list(arrays), rng.randrange(len(arrays))
@@ -136,7 +136,7 @@ def test_altered_headers_with_right_checksums(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header: header.update(version=2), "version 2.*Upgrade"),
+        (lambda header: header.update(version=3), "version 3.*Upgrade"),
         (lambda header: header["model"]["estimator"].update({"class": "load"}), "no estimator 'load'"),
         (lambda header: header["arrays"][0].update(shape=[10**9]), "an array's size"),
         (lambda header: header["arrays"][0].update(dtype="|O8"), "the type of an array"),
@@ -160,8 +160,8 @@ def test_a_pickle_is_no_model_file(model, path):
 
 
 def test_pickles_are_checked_too(model):
-    with pytest.raises(ModelFileError, match="version 2"):
-        type(model)().__setstate__(model.__getstate__() | {"version": 2})
+    with pytest.raises(ModelFileError, match="version 3"):
+        type(model)().__setstate__(model.__getstate__() | {"version": 3})
     broken = pickle.loads(pickle.dumps(model))
     broken.forest_ = replace(model.forest_, child=model.forest_.child * 1000)
     with pytest.raises(ModelFileError, match="structure of a tree"):

@@ -35,7 +35,7 @@ def table():
 
 
 def through_file(model, folder):
-    model.save(folder / "model.forest")
+    model.save(folder / "model.forest", keep_rows=True)
     return load(folder / "model.forest")
 
 

@@ -42,7 +42,8 @@ def from_pickle(name, tmp_path):
 
 
 def stored_again(name, tmp_path):
-    return pickle.loads(pickle.dumps(from_file(name, tmp_path)))
+    from_file(name, tmp_path).save(tmp_path / "again.forest", keep_rows=True)
+    return pickle.loads(pickle.dumps(load(tmp_path / "again.forest")))
 
 
 def assert_agrees(found, expected, where):

@@ -62,7 +62,7 @@ class Variation(NamedTuple):
     signal: float
     evidence: float
     n_levels: float
-    n_rows: float
+    rows_per_level: float
 
 
 @Kernel
@@ -126,11 +126,11 @@ def effective_rows(own: Pointer) -> float:
 def variation_of(sums: Pointer, n_levels: int, most_rows: float) -> Variation:
     """Analyse the variance of the levels that have rows, but fewer than `most_rows`."""
     keep_apart()
-    weight = square_weight = moment = squares = between = chance = concentration = n_present = 0.0
+    weight = n_rows = moment = squares = between = chance = concentration = n_present = 0.0
     for level in range(n_levels):
         own = sums + N_SUMS * level
         if 0 < effective_rows(own) < most_rows:
-            weight, square_weight = weight + own[WEIGHT], square_weight + own[SQUARE_WEIGHT]
+            weight, n_rows = weight + own[WEIGHT], n_rows + effective_rows(own)
             moment, squares, n_present = moment + own[MOMENT], squares + own[SQUARES], n_present + 1
             between += own[MOMENT] * own[MOMENT] / own[WEIGHT]
             chance += own[SQUARE_WEIGHT] / own[WEIGHT]
@@ -141,4 +141,4 @@ def variation_of(sums: Pointer, n_levels: int, most_rows: float) -> Variation:
     excess = unexplained / (weight - concentration / weight)
     signal = min(excess / variance, 0.99) if variance > 0 and excess > 1e-6 * variance else 1e-6
     evidence = unexplained / (np.sqrt(2 / n_present) * chance * variance) if variance > 0 else 0.0
-    return Variation(mean, variance, signal, evidence, n_present, weight * weight / square_weight)
+    return Variation(mean, variance, signal, evidence, n_present, n_rows / n_present)

@@ -34,6 +34,7 @@ from fastforest.engine.growth.level_sums import (
     variation_of,
 )
 from fastforest.engine.growth.settings import SortedShares
+from fastforest.engine.growth.sparse import Sparse
 from fastforest.engine.growth.tile import Orders
 from fastforest.engine.ordering import argsort
 from fastforest.engine.runtime.compiling import step
@@ -41,11 +42,13 @@ from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of, scrat
 from fastforest.engine.runtime.randomness import derive, uniform
 from fastforest.engine.runtime.threads import Kernel
 
-MANY_LEVELS = 1000
+LEAST_IDENTIFIERS = 100
+_MANY_LEVELS = 1000
+_LONE_ROWS = 1.05
 _RARE_ROWS = 8.0
 _SURE = 3.0  # standard errors
 _FEW_LEVELS = 5
-_LEAST_SORTED_ROWS = 2.0  # a level; identifiers are often sorted by the target, which would leak it
+_LEAST_SORTED_ROWS = 2.5  # a level; identifiers are often sorted by the target, which would leak it
 
 
 class _Space(NamedTuple):
@@ -105,7 +108,7 @@ def _own_signal(own: Pointer, levels: Variation) -> float:
 
 @step
 def _chance_of_sorted(levels: Variation, shares: SortedShares) -> float:
-    if levels.n_rows < _LEAST_SORTED_ROWS * levels.n_levels:
+    if not levels.rows_per_level >= _LEAST_SORTED_ROWS:
         return 0.0
     for_variety = shares.with_few_levels * (1 - levels.signal) * (levels.n_levels <= _FEW_LEVELS)
     return max(for_variety, shares.without_signal * min(1.0, _SURE + 1 - levels.evidence))
@@ -116,7 +119,8 @@ def _draw_keys(space: _Space, n_levels: int, seed: int, shares: SortedShares, co
     """Give each level the key by which it is ordered. All of a tree's columns share the `coin`."""
     levels = variation_of(space.sums, n_levels, np.inf)
     rare = variation_of(space.sums, n_levels, _RARE_ROWS)
-    are_identifiers = rare.n_levels > MANY_LEVELS and rare.evidence <= _SURE
+    least = LEAST_IDENTIFIERS if rare.rows_per_level < _LONE_ROWS else _MANY_LEVELS
+    are_identifiers = rare.n_levels > least and rare.evidence <= _SURE
     is_sorted = coin < _chance_of_sorted(levels, shares)
     for level in range(n_levels):
         own = space.sums + N_SUMS * level
@@ -144,7 +148,7 @@ def _order_levels(job: _Job, task: int, worker: int) -> None:
 
 
 def order_levels(
-    matrix: Dense,
+    matrix: Dense | Sparse,
     n_levels: np.ndarray,
     target: Target,
     weights: np.ndarray,
@@ -156,7 +160,7 @@ def order_levels(
     starts, categories = starts_of(n_levels), np.flatnonzero(n_levels)
     level_order = np.zeros((len(seeds), max(1, starts[-1])), RANK)
     orders = Orders(np.where(n_levels > 0, starts[:-1], -1), level_order, len(categories) > 0)
-    if orders.has_levels:
+    if orders.has_levels and isinstance(matrix, Dense):  # sparse input has no categories
         rows, most = _fenced_rows(matrix, target, weights, n_workers), n_levels.max()
         sizes, kinds = (N_SUMS * most, most, most), (np.float64, np.float64, np.int64)
         space = _Space(*(scratch(n_workers, size, kind) for size, kind in zip(sizes, kinds, strict=True)))
