@@ -27,7 +27,7 @@ def test_summary_tells_what_was_left_out(tmp_path):
     summary = RandomForestRegressor(1).fit(Table(tmp_path, drop=["id"]), "y").summary()
     left_out = [line for line in summary.splitlines() if line.startswith("Left out:")]
     assert len(left_out) == 3
-    assert all(word in line for word, line in zip(("lines 1", "notes.json", "'id'"), left_out, strict=True))
+    assert all(word in line for word, line in zip(("a.csv", "notes.json", "'id'"), left_out, strict=True))
 
 
 def test_an_unfitted_model_has_neither():

@@ -104,7 +104,7 @@ def test_files_and_streams_give_the_frame_s_result(tmp_path):
     labels = pd.Series(TARGETS["two"](Y)).mask(np.arange(300) % 50 == 0)
     frame = X.drop(columns="size").assign(label=labels, w=np.arange(300) % 4)
     model = RandomForestClassifier(15, drop_missing_target=True).fit(frame, "label", "w")
-    model.save(tmp_path / "model.forest")
+    model.save(tmp_path / "model.forest", keep_rows=True)
     frame.to_csv(tmp_path / "rows.csv", index=False)
     options = {"oob": True, "random_state": 0}
     expected = permutation_importance(model, frame, labels, sample_weight=frame["w"], **options).importances
