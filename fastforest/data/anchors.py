@@ -2,6 +2,7 @@
 
 An *anchor* is an exact training value. Its *position* is the float nearest to it, nudged up where
 needed to stay above the position before. A value is encoded as the position of its nearest anchor.
+A fitted model keeps only the two integers around each of its cuts, and leaves the values between alone.
 """
 
 import numpy as np
@@ -27,7 +28,7 @@ class Anchors:
 
     def __init__(self, anchors: tuple[int, ...], is_time: bool) -> None:
         self.values = np.array(anchors, np.uint64 if anchors[-1] >= 2**63 else np.int64)
-        steps = np.arange(len(anchors))
+        self._is_time, steps = is_time, np.arange(len(anchors))
         order = _flip_negatives(_nearest_floats(self.values, is_time).view(np.int64))
         self.positions = _flip_negatives(np.maximum.accumulate(order - steps) + steps).view(np.float64)
 
@@ -39,6 +40,14 @@ class Anchors:
         anchors, exact = self.values.view(np.uint64), exact.view(np.uint64)
         nearer_below = exact - anchors[above - 1] <= anchors[above] - exact
         return np.where(np.isnan(values), np.nan, self.positions[above - nearer_below])
+
+    def encode_between(self, values: np.ndarray) -> np.ndarray:
+        """Return each value's own float, moved where needed to lie between the anchors that it does."""
+        values = np.rint(values) if values.dtype.kind == "f" else values
+        exact, bounds = self._clipped(values), np.concatenate([[-np.inf], self.positions, [np.inf]])
+        below = np.where(values < self.values[0], 0, self.values.searchsorted(exact, "right"))
+        above = np.where(values > self.values[-1], -1, self.values.searchsorted(exact) + 1)
+        return _nearest_floats(values, self._is_time).clip(bounds[below], bounds[above])
 
     def decode(self, positions: np.ndarray) -> np.ndarray:
         """Return the anchor whose position is nearest to each."""

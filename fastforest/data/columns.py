@@ -47,6 +47,8 @@ class Column:
         Which of "hour", "weekday" and "month" follow a timestamp as features of their own.
     anchors : tuple of int
         Exact training values (nanoseconds for times), kept only if float64 would merge some.
+    anchors_are_cuts : bool
+        Whether the anchors are no training values, but the two integers around each of a model's cuts.
     reading : Reading
         How the column's text was written at fit, and so how text is read at prediction.
     """
@@ -59,6 +61,7 @@ class Column:
     anchors: tuple[int, ...] = ()
     ordered: bool = False
     was_text: bool = False
+    anchors_are_cuts: bool = False
     reading: Reading = field(default=Reading(), compare=False)
 
     @cached_property
@@ -162,7 +165,8 @@ class Column:
         else:
             array = values.decoded(array)
             if self.anchors:
-                out[:, 0] = values.with_nan(self._anchors.encode(values.exact_values(array)), array)
+                encode = self._anchors.encode_between if self.anchors_are_cuts else self._anchors.encode
+                out[:, 0] = values.with_nan(encode(values.exact_values(array)), array)
             else:
                 out[:, 0] = values.numbers(array)
             if self.parts:
@@ -238,13 +242,16 @@ class Column:
         if self.kind == "category":
             return str(self.levels[int(value)]) if value < len(self.levels) else "(rare levels)"
         if self.kind == "number":
-            return str(self._anchors.value_at(value)) if self.anchors else _number_text(value)
+            return str(self._anchors.value_at(value)) if self._is_anchored(value) else _number_text(value)
         if self.kind == "duration":
             return ("-" if value < 0 else "") + str(timedelta(seconds=abs(value)))
         return self._instant_text(value)
 
+    def _is_anchored(self, value: float) -> bool:
+        return bool(self.anchors) and (not self.anchors_are_cuts or value in self._anchors.positions)
+
     def _instant_text(self, seconds: float) -> str:
-        if self.anchors:
+        if self._is_anchored(seconds):
             ticks, unit, per_second = self._anchors.value_at(seconds), "ns", values.NANOSECONDS
         elif seconds == int(seconds):
             ticks, unit, per_second = int(seconds), "s", 1
@@ -266,7 +273,7 @@ class Column:
     def from_dict(cls, state: Any) -> "Column":
         """Rebuild a column from `to_dict`, raising ValueError if it is damaged."""
         types = dict(kind=str, levels=list, n_pooled=int, time_zone=str, parts=list, anchors=list)
-        types |= dict(ordered=bool, was_text=bool, reading=dict)
+        types |= dict(ordered=bool, was_text=bool, anchors_are_cuts=bool, reading=dict)
         if not isinstance(state, dict) or any(
             type(value) is not types.get(key) for key, value in state.items()
         ):

@@ -23,8 +23,8 @@ class Encoding(NamedTuple):
 
 def first_features(schema: Schema) -> Iterator[tuple[int, int, Column]]:
     """Yield the position, first feature and description of each column that is no plain number."""
-    features = schema.column_of_feature.searchsorted(list(schema._described))
-    return zip(schema._described, features.tolist(), schema._described.values(), strict=True)
+    features = schema.column_of_feature.searchsorted(list(schema.described))
+    return zip(schema.described, features.tolist(), schema.described.values(), strict=True)
 
 
 def with_edges(bins: Bins, inner_edges: Mapping[int, np.ndarray]) -> Bins:
@@ -82,7 +82,7 @@ def _codes(source: Column, target: Column) -> np.ndarray:
 
 def rank_map(source: Encoding, target: Encoding, n_workers: int) -> np.ndarray:
     """Return, for each bin of `source`, the rank in `target` of its highest values."""
-    start, others = source.bins.edge_start, target.schema.columns if source.schema._described else ()
+    start, others = source.bins.edge_start, target.schema.columns if source.schema.described else ()
     described = [
         (slice(*start[feature : feature + 2]), column, others[index])
         for index, feature, column in first_features(source.schema)

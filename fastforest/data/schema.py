@@ -74,6 +74,11 @@ class Schema:
         return None if self._names is None else list(self._names)
 
     @property
+    def described(self) -> Mapping[int, Column]:
+        """The columns of which there is more to know than that they are numbers, by position."""
+        return self._described
+
+    @property
     def is_plain(self) -> bool:
         """Whether every column is encoded as its own float value."""
         return not self._not_plain

@@ -44,7 +44,7 @@ def trim(encoding: Encoding, is_used: np.ndarray, columns: Mapping[int, Column])
         if column.kind == "category" and not column.ordered:
             inner_edges[feature] = level_edges(column)
         described[index] = column
-    trimmed = schema if described == schema._described else Schema(schema.n_columns, schema.names, described)
+    trimmed = schema if described == schema.described else Schema(schema.n_columns, schema.names, described)
     return Encoding(trimmed, with_edges(bins, inner_edges))
 
 
@@ -58,7 +58,7 @@ def cut_at_integers(column: Column, last_left: np.ndarray) -> tuple[Column, np.n
     """Return a column whose only anchors lie on both sides of some cuts, and the edges of those cuts."""
     anchors = tuple(np.union1d(last_left, last_left + 1).tolist())
     edges = Anchors(anchors, column.kind != "number").encode(last_left) if anchors else np.empty(0)
-    return replace(column, anchors=anchors), edges
+    return replace(column, anchors=anchors, anchors_are_cuts=bool(anchors)), edges
 
 
 def pool_identifiers(schema: Schema, forest: Forest, is_used: np.ndarray, bins: Bins) -> dict[int, Column]:

@@ -25,7 +25,7 @@ def check_same_columns(old: Schema, new: Schema) -> None:
         difference = f"X has {new.n_columns} features instead of {old.n_columns}"
     elif old.names != new.names:
         difference = "their names or their order differ"
-    for index in () if difference else sorted({*old._described, *new._described}):
+    for index in () if difference else sorted({*old.described, *new.described}):
         was, now, name = old.columns[index], new.columns[index], old.names[index] if old.names else index
         if _nature(was, now) != _nature(now, was):
             difference = f"column {name!r} was {_nature(was, now)} and is now {_nature(now, was)}"
@@ -45,7 +45,7 @@ def _nature(column: Column, other: Column) -> str:
 def unite_schemas(old: Encoding, new: Encoding) -> Schema:
     """Return a schema with the levels of both, and the exact values at which either splits."""
     described, names = {}, new.schema.names or generated_names(new.schema.n_columns)
-    for index in sorted({*old.schema._described, *new.schema._described}):
+    for index in sorted({*old.schema.described, *new.schema.described}):
         feature = int(new.schema.column_of_feature.searchsorted(index))
         columns = [part.schema.columns[index] for part in (old, new)]
         described[index] = _united_column(

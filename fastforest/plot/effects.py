@@ -7,7 +7,7 @@ from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
 from fastforest.estimators.labelled import fitted_forest
-from fastforest.plot.rows import answer_names, answers, feature_of, output_of, sample_rows
+from fastforest.plot.rows import answer_names, answers, feature_of, output_of, sample_rows, with_levels_of
 from fastforest.plot.scales import Scale
 from fastforest.plot.style import GREY, LITERAL, add_legend, axes_or_new, class_colours, shorten, tinted
 
@@ -36,7 +36,7 @@ def partial_dependence(model: Any, X: Any, column: str | int, *, output: Any = N
     -------
     matplotlib axes
     """
-    model = fitted_forest(model)
+    model, X = with_levels_of(fitted_forest(model), X)
     feature, names = feature_of(model.schema_, column), answer_names(model)
     outputs = list(range(len(names))[-model.forest_.n_values :][:_MOST_LINES])
     outputs = outputs if output is None else [output_of(model, output)]
@@ -94,7 +94,7 @@ def decision_surface(
     -------
     matplotlib axes
     """
-    model = fitted_forest(model)
+    model, X = with_levels_of(fitted_forest(model), X)
     features = [feature_of(model.schema_, column) for column in columns]
     if len(features) != 2 or features[0] == features[1] or model.n_outputs_ > 1:
         raise ValueError("A decision surface needs two different columns, and a model with one target.")

@@ -7,13 +7,34 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastforest.data.filling import rereadable
 from fastforest.data.ranking import rank_blocks
 from fastforest.data.schema import Schema
 from fastforest.data.source import quoted
+from fastforest.data.survey import survey_columns
+from fastforest.data.table import open_source
 from fastforest.estimators.parameters import count_workers
 from fastforest.inspection.shap import output_names
 
 _CELLS_PER_SAMPLE = 2**24
+
+
+def with_levels_of(model: Any, X: Any) -> tuple[Any, Any]:
+    """Return a model that names the levels in `X` of the categories that no tree splits, and `X` again."""
+    schema = model.schema_
+    unsplit = [
+        i for i, column in schema.described.items() if column.kind == "category" and not column.n_levels
+    ]
+    if not unsplit:
+        return model, X
+    X = rereadable(X)
+    source = open_source(X)
+    names = schema.match(source, type(model).__name__)
+    found = survey_columns(source, [names[i] for i in unsplit], set(range(len(unsplit))), None, False)
+    described = {**schema.described, **{unsplit[place]: column for place, column in found.items()}}
+    shown = object.__new__(type(model))
+    vars(shown).update(vars(model), schema_=Schema(schema.n_columns, schema.names, described))
+    return shown, X
 
 
 def position_of(key: Any, names: list[str], what: str) -> int:

@@ -8,7 +8,7 @@ from sklearn.utils import check_scalar
 
 from fastforest.estimators.labelled import fitted_forest
 from fastforest.inspection.shap import explain_blocks
-from fastforest.plot.rows import answer_names, answers, dense, output_of
+from fastforest.plot.rows import answer_names, answers, dense, output_of, with_levels_of
 from fastforest.plot.style import BLUE, GREY, LITERAL, RED, axes_or_new, number_text, shorten
 
 
@@ -33,7 +33,7 @@ def shap_waterfall(
     -------
     matplotlib axes
     """
-    model = fitted_forest(model)
+    model, X = with_levels_of(fitted_forest(model), X)
     check_scalar(top, "top", Integral, min_val=1)
     encoded = _encoded_row(model, X, check_scalar(row, "row", Integral, min_val=0))
     answer = answers(model, encoded)[0]
@@ -69,8 +69,6 @@ def _value_text(model: Any, encoded: np.ndarray, column: int) -> str:
     schema = model.schema_
     feature = schema.column_of_feature.searchsorted(column)
     value, kind = encoded[feature], schema.columns[column].kind
-    if kind == "category" and not schema.columns[column].levels:  # no tree splits it, so they are forgotten
-        return "any level"
     if kind == "category" and np.isnan(value):
         return "missing or unseen"
     if kind == "number" and value != np.round(value):

@@ -140,3 +140,10 @@ def test_plain_bags_need_no_rows(tmp_path):
     model.save(path)
     assert inspection.oob_curve(ff.load(path), X, y).score[-1] == pytest.approx(model.oob_score_)
     assert b"@mail" not in zipfile.ZipFile(path).read("model.json")
+
+
+def test_huge_integers_far_from_any_cut_keep_their_own_values():
+    serials = 2**60 + np.array([0, 1, 2, 2**40, 2**50])
+    model = ff.DecisionTreeRegressor(max_depth=1).fit(serials[:, None], [0, 0, 1, 1, 1])
+    assert model.predict(serials[:, None]).tolist() == [0, 0, 1, 1, 1]
+    assert inspection.shap_values(model, serials[3:, None]).data.ravel().tolist() == serials[3:].tolist()

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -176,3 +177,13 @@ def test_confusion_matrix_of_a_sparse_matrix(ax):
     model = RandomForestClassifier(3, max_depth=2, random_state=0).fit(X, y)
     drawn = plot.confusion_matrix(model, X, y, ax=ax).images[0].get_array()
     assert_array_equal(drawn, confusion_matrix(y, model.predict(X)))
+
+
+def test_a_column_that_no_tree_splits_is_drawn_with_its_own_values():
+    rows = pa.table({"x": np.arange(40.0), "shop": ["north", "south"] * 20, "id": 2**60 + np.arange(40) % 3})
+    model = RandomForestRegressor(3, max_depth=1).fit(rows, np.arange(40) > 20)
+    ticks = plot.partial_dependence(model, rows, "shop").get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == ["north", "south"]
+    assert "shop = south" in [
+        tick.get_text() for tick in plot.shap_waterfall(model, rows, 1).get_yticklabels()
+    ]
