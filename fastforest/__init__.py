@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fastforest.data.table import Table
+from fastforest.data.sources.table import Table
 from fastforest.estimators.imputer import ForestImputer
 from fastforest.estimators.isolation import IsolationForest
 from fastforest.estimators.quantile_forest import RandomForestQuantileRegressor

@@ -4,7 +4,7 @@ import argparse
 
 from fastforest.cli.options import add_model, model_of
 from fastforest.cli.reports import Report
-from fastforest.estimators.summary import model_facts, summary_text
+from fastforest.model.summary import model_facts, summary_text
 
 add_arguments = add_model
 

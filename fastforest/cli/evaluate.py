@@ -10,10 +10,10 @@ from sklearn.base import is_classifier, is_regressor
 
 from fastforest.cli.options import add_data, add_model, model_of, table_of
 from fastforest.cli.reports import Report, grid, row_progress
-from fastforest.data.table import Table
+from fastforest.data.sources.table import Table
 from fastforest.data.targets import Vector, count_rows, from_arrow, kept_target
-from fastforest.estimators.batches import predicted_tables
-from fastforest.estimators.beside import target_kinds
+from fastforest.model.batches import predicted_tables
+from fastforest.model.labelled_rows import target_kinds
 
 _MOST_CLASSES_SHOWN = 40
 _MOST_CLASSES_CROSSED = 1000

@@ -15,9 +15,9 @@ import pyarrow as pa
 import fastforest
 from fastforest.cli.options import NAME_LIST, add_data, check_output, flag, table_of
 from fastforest.cli.reports import Report
-from fastforest.data.table import Table, open_source
+from fastforest.data.sources.table import Table, open_source
 from fastforest.data.targets import from_table
-from fastforest.estimators.summary import model_facts, summary_text
+from fastforest.model.summary import model_facts, summary_text
 
 _FAMILIES = {"random-forest": "RandomForest", "extra-trees": "ExtraTrees", "decision-tree": "DecisionTree"}
 _TASKS = {"classification": "Classifier", "regression": "Regressor"}

@@ -9,8 +9,8 @@ from typing import Any
 
 from pyarrow import fs
 
-from fastforest.data.folders import list_paths
-from fastforest.data.table import Table
+from fastforest.data.sources.folders import list_paths
+from fastforest.data.sources.table import Table
 from fastforest.estimators.fitted import FittedTrees
 from fastforest.io.atomic import check_destination
 from fastforest.io.model_file import load

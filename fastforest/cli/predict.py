@@ -13,7 +13,7 @@ from pyarrow import csv, parquet
 from fastforest.cli.options import NAME_LIST, add_data, add_model, check_output, model_of, table_of
 from fastforest.cli.reports import Report, row_progress
 from fastforest.data import values
-from fastforest.data.source import generated_names
+from fastforest.data.sources.source import generated_names
 from fastforest.data.targets import count_rows
 from fastforest.io.atomic import replacing
 

@@ -20,14 +20,14 @@ from sklearn.base import clone
 
 from fastforest.dask.inputs import SpreadColumns, spread
 from fastforest.dask.ranks import ClusterRanks, capacity_of, preferring
-from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset, choose_features, unused_columns, with_features
-from fastforest.data.ranking import rank_training
-from fastforest.data.schema import Schema
-from fastforest.engine.forest import starts_of
+from fastforest.data.encoding.schema import Schema
+from fastforest.data.ranks.bins import Bins
+from fastforest.data.ranks.ranking import rank_training
 from fastforest.engine.growth import Features, Sampler
+from fastforest.engine.trees.forest import starts_of
 from fastforest.estimators.base import BaseForest, Training
-from fastforest.estimators.recipe import Recipe
+from fastforest.training.recipe import Recipe
 
 Estimator = TypeVar("Estimator", bound=BaseForest)
 

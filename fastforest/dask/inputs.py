@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 from distributed import Client
 
-from fastforest.data.files import File, FileSource
-from fastforest.data.frames import PandasSource
-from fastforest.data.source import Source, TableSource
-from fastforest.data.table import Table, is_paths, open_source
+from fastforest.data.sources.files import File, FileSource
+from fastforest.data.sources.frames import PandasSource
+from fastforest.data.sources.source import Source, TableSource
+from fastforest.data.sources.table import Table, is_paths, open_source
 
 
 class SpreadColumns(Source, ABC):

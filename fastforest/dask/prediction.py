@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from fastforest.dask.inputs import as_files
-from fastforest.data.files import FileSource
-from fastforest.data.frames import PandasSource
-from fastforest.data.source import generated_names
-from fastforest.data.table import open_source
+from fastforest.data.sources.files import FileSource
+from fastforest.data.sources.frames import PandasSource
+from fastforest.data.sources.source import generated_names
+from fastforest.data.sources.table import open_source
 from fastforest.data.values import value_type
 from fastforest.estimators.snapshot import this_fit
 

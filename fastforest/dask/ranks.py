@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from distributed import Client, Future, as_completed
 
-from fastforest.data.ranking import training_blocks
-from fastforest.engine.forest import Forest
+from fastforest.data.ranks.ranking import training_blocks
 from fastforest.engine.growth import Grown, Sampler
-from fastforest.engine.growth.dense import new_ranks
-from fastforest.estimators import memory
-from fastforest.estimators.out_of_core import AbsentRanks, mean_out_of_bag_in
-from fastforest.estimators.recipe import Recipe, Report, join_grown
+from fastforest.engine.growth.search.dense import new_ranks
+from fastforest.engine.trees.forest import Forest
+from fastforest.training import memory
+from fastforest.training.out_of_core import AbsentRanks, mean_out_of_bag_in
+from fastforest.training.recipe import Recipe, Report, join_grown
 
 # A worker also holds slabs, targets and scratch space, and Dask spills at 60% of its limit.
 _SHARES_OF_A_WORKER = 4

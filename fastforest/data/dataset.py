@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from fastforest.data import targets
-from fastforest.data.columns import NUMBER
+from fastforest.data.encoding.columns import NUMBER
+from fastforest.data.encoding.schema import Schema
+from fastforest.data.encoding.survey import is_exact, survey_columns
 from fastforest.data.limits import HOLD_BYTES, check_shape
-from fastforest.data.matrices import MatrixSource, matrix_blocks
-from fastforest.data.schema import Schema
-from fastforest.data.source import Source, quoted
-from fastforest.data.survey import is_exact, survey_columns
-from fastforest.data.table import open_source
+from fastforest.data.sources.matrices import MatrixSource, matrix_blocks
+from fastforest.data.sources.source import Source, quoted
+from fastforest.data.sources.table import open_source
 from fastforest.data.targets import Vector
 
 

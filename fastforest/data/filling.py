@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fastforest.data import values
-from fastforest.data.anchors import Anchors
-from fastforest.data.columns import Column
-from fastforest.data.frames import PandasSource, PolarsSource, series_to_arrow
-from fastforest.data.matrices import MatrixSource
-from fastforest.data.schema import Schema
-from fastforest.data.source import Source, held
-from fastforest.data.table import Table, open_source
+from fastforest.data.encoding.columns import Column
+from fastforest.data.encoding.exact_integers import Anchors
+from fastforest.data.encoding.schema import Schema
+from fastforest.data.sources.frames import PandasSource, PolarsSource, series_to_arrow
+from fastforest.data.sources.matrices import MatrixSource
+from fastforest.data.sources.source import Source, held
+from fastforest.data.sources.table import Table, open_source
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _Change = tuple[int, np.ndarray, pa.Array]

@@ -7,9 +7,9 @@ import pyarrow as pa
 from scipy import sparse
 
 from fastforest.data import values
-from fastforest.data.frames import series_to_arrow
-from fastforest.data.source import Source
-from fastforest.data.table import is_instance, is_single_column, open_source
+from fastforest.data.sources.frames import series_to_arrow
+from fastforest.data.sources.source import Source
+from fastforest.data.sources.table import is_instance, is_single_column, open_source
 
 
 class Vector(NamedTuple):

@@ -7,33 +7,33 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastforest.data.bins import Bins
 from fastforest.data.dataset import Dataset, read_training
-from fastforest.data.recoding import Encoding
+from fastforest.data.ranks.bins import Bins
+from fastforest.data.ranks.recoding import Encoding
 from fastforest.engine.criteria import Target
-from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, Grown, Sampler, Settings
 from fastforest.engine.growth.settings import IN_A_FOREST
 from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.engine.trees.forest import Forest
 from fastforest.estimators.exports import ExportMixin
-from fastforest.estimators.fingerprint import fingerprint
 from fastforest.estimators.fitted import FittedTrees, on_one_fit
-from fastforest.estimators.memory import Needs, require_memory
-from fastforest.estimators.out_of_bag import mean_out_of_bag
-from fastforest.estimators.out_of_core import AbsentRanks, grow_within_memory, rank_within
-from fastforest.estimators.parameters import (
+from fastforest.estimators.rows import NOT_SAVED
+from fastforest.io.checks import check_array, check_sampling, require
+from fastforest.model.float32 import find_clashes
+from fastforest.model.labels import number_groups
+from fastforest.training.memory import Needs, require_memory
+from fastforest.training.out_of_bag import mean_out_of_bag
+from fastforest.training.out_of_core import AbsentRanks, grow_within_memory, rank_within
+from fastforest.training.progress import ProgressBar
+from fastforest.training.recipe import Recipe
+from fastforest.training.rows import fingerprint
+from fastforest.training.settings import (
     check_constraints,
     count_workers,
     forest_seed,
     resolve_settings,
 )
-from fastforest.estimators.progress import ProgressBar
-from fastforest.estimators.recipe import Recipe
-from fastforest.estimators.rows import NOT_SAVED
-from fastforest.estimators.targets import number_groups
-from fastforest.estimators.warm_start import Trees, check_continuation, draws_alike, join_trees
-from fastforest.io.checks import check_array, check_sampling, require
-from fastforest.io.float32 import find_clashes
+from fastforest.training.warm_start import Trees, check_continuation, draws_alike, join_trees
 
 _SHARE_OF_A_BOOTSTRAP = 0.632  # of the rows, counting each once
 _MIXED_BAGS = "warm_start has joined trees that drew their rows from different data, or in different ways."

@@ -8,18 +8,18 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils._param_validation import StrOptions
 
 from fastforest.data.dataset import Dataset
-from fastforest.data.ranking import take_rows
+from fastforest.data.ranks.ranking import take_rows
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Grown, Sampler
-from fastforest.engine.votes import with_votes
+from fastforest.engine.trees.votes import with_votes
 from fastforest.estimators.base import BaseForest, Training
-from fastforest.estimators.beside import score_by
-from fastforest.estimators.class_weights import rows_with_weight, weigh_classes
 from fastforest.estimators.fitted import join_rows, on_one_fit
-from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.rows import PerRow
-from fastforest.estimators.targets import as_columns, check_probability_size, number_classes
 from fastforest.io.checks import check_array, require
+from fastforest.model.labelled_rows import score_by
+from fastforest.model.labels import as_columns, check_probability_size, number_classes
+from fastforest.training.class_weights import rows_with_weight, weigh_classes
+from fastforest.training.out_of_bag import score_estimated_rows
 
 CLASSIFICATION_CONSTRAINTS = {
     "criterion": [StrOptions({"gini", "entropy", "log_loss"})],

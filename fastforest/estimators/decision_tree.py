@@ -12,19 +12,19 @@ from sklearn.utils.metadata_routing import UNUSED
 from fastforest.engine.growth import ForestBuilder
 from fastforest.engine.growth.pruning_path import pruned_branches
 from fastforest.engine.growth.settings import IN_ONE_TREE
-from fastforest.engine.subtrees import node_depths
+from fastforest.engine.trees.subtrees import node_depths
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.classification import CLASSIFICATION_CONSTRAINTS, ForestClassifier
 from fastforest.estimators.exports import TreeExportMixin, trees_of
-from fastforest.estimators.parameters import TREE_CONSTRAINTS, count_features
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor
-from fastforest.estimators.signatures import (
+from fastforest.training.parameters import (
     ClassParameters,
     RegressionParameters,
     TreeParameters,
     parameter,
     with_parameters,
 )
+from fastforest.training.settings import TREE_CONSTRAINTS, count_features
 
 _CONSTRAINTS = TREE_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})]}
 _PAST_ROUNDING = 1 + 2**-40  # so that a fit at one of the path's values does prune its branch

@@ -10,11 +10,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastforest.engine.forest import Forest
+from fastforest.engine.trees.forest import Forest
 from fastforest.estimators.fitted import on_one_fit
-from fastforest.estimators.parameters import count_features, count_workers
 from fastforest.io.atomic import replacing
-from fastforest.io.nodes import TreeView
+from fastforest.model.tree_view import TreeView
+from fastforest.training.settings import count_features, count_workers
 
 # Kept beside the model, not in it, so that reading a tree changes neither its state nor its pickle.
 _members: WeakKeyDictionary[Forest, list[Any]] = WeakKeyDictionary()
@@ -34,7 +34,7 @@ class ExportMixin:
     @on_one_fit
     def estimators_(self: Any) -> list[Any]:
         """The trees, as subclasses of scikit-learn's that take the same input as the forest."""
-        from fastforest.io import sklearn_trees
+        from fastforest.io.exports import sklearn_trees
 
         trees = trees_of(self)
         if trees.forest not in _members:
@@ -58,7 +58,7 @@ class ExportMixin:
         n_nodes_ptr : ndarray of shape (n_estimators + 1,)
             Where each tree's columns begin.
         """
-        from fastforest.io import sklearn_trees
+        from fastforest.io.exports import sklearn_trees
 
         blocks = self._rank(X, reuses=True)
         indicator = sklearn_trees.path_indicator(self.forest_, blocks, count_workers(self.n_jobs))
@@ -79,7 +79,7 @@ class ExportMixin:
         ValueError
             If float32 would merge values of a column that the model separates.
         """
-        from fastforest.io import sklearn_export
+        from fastforest.io.exports import sklearn_estimators as sklearn_export
 
         trees = trees_of(self)
         kind = self._sklearn_classes()[bool(trees.n_classes)]
@@ -98,7 +98,7 @@ class ExportMixin:
     @on_one_fit
     def to_sklearn_encoder(self) -> Any:
         """Return the fitted transformer that turns this model's input into that of `to_sklearn`."""
-        from fastforest.io import sklearn_export
+        from fastforest.io.exports import sklearn_estimators as sklearn_export
 
         return sklearn_export.ExportEncoder(trees_of(self))
 
@@ -122,7 +122,7 @@ class ExportMixin:
         ValueError
             If `dtype` would merge values of a column that the model separates.
         """
-        from fastforest.io import onnx_export
+        from fastforest.io.exports import onnx_graph as onnx_export
 
         trees = trees_of(self)
         classes = self._class_lists() if trees.n_classes else []
@@ -157,6 +157,6 @@ class TreeExportMixin(ExportMixin):
 
     @on_one_fit
     def _compute_partial_dependence_recursion(self, grid: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        from fastforest.io import sklearn_trees
+        from fastforest.io.exports import sklearn_trees
 
         return sklearn_trees.dependence_by_recursion(trees_of(self), grid, columns)

@@ -9,22 +9,22 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from fastforest.data.bins import Bins
-from fastforest.data.ranking import rank_blocks, rank_row, walkable_blocks
-from fastforest.data.schema import Schema
-from fastforest.engine.forest import Forest
+from fastforest.data.encoding.schema import Schema
+from fastforest.data.ranks.bins import Bins
+from fastforest.data.ranks.ranking import rank_blocks, rank_row, walkable_blocks
+from fastforest.engine.trees.forest import Forest
 from fastforest.engine.walking import walk
-from fastforest.estimators.batches import prediction_batches
-from fastforest.estimators.parameters import (
+from fastforest.estimators.rows import per_row_names
+from fastforest.estimators.snapshot import this_fit
+from fastforest.io.checks import check_agreement, require
+from fastforest.io.model_file import SaveMixin
+from fastforest.model.batches import prediction_batches
+from fastforest.model.summary import model_facts, summary_text
+from fastforest.training.settings import (
     count_workers,
     defaults_of,
 )
-from fastforest.estimators.rows import per_row_names
-from fastforest.estimators.snapshot import this_fit
-from fastforest.estimators.summary import model_facts, summary_text
-from fastforest.estimators.warm_start import Trees
-from fastforest.io.checks import check_agreement, require
-from fastforest.io.model_file import SaveMixin
+from fastforest.training.warm_start import Trees
 
 _SIZED = np.ndarray, pa.Table
 Method = TypeVar("Method", bound=Callable[..., Any])

@@ -13,17 +13,18 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._set_output import _get_output_config
 
-from fastforest.data.bins import Bins
 from fastforest.data.dataset import read_training
 from fastforest.data.filling import Filling, refuse_sparse, rereadable
-from fastforest.data.ranking import rank_training
-from fastforest.data.recoding import Encoding
-from fastforest.engine.forest import Forest
+from fastforest.data.ranks.bins import Bins
+from fastforest.data.ranks.ranking import rank_training
+from fastforest.data.ranks.recoding import Encoding
 from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.engine.trees.forest import Forest
 from fastforest.estimators.fitted import FittedColumns, on_one_fit
-from fastforest.estimators.imputation import Task, fill_round, plan_tasks, ranks_of, trim_rounds
-from fastforest.estimators.parameters import (
+from fastforest.io.checks import check_agreement, check_array, require
+from fastforest.training.progress import ProgressBar
+from fastforest.training.settings import (
     FOREST_CONSTRAINTS,
     check_constraints,
     count_features,
@@ -32,8 +33,7 @@ from fastforest.estimators.parameters import (
     forest_seed,
     store_parameters,
 )
-from fastforest.estimators.progress import ProgressBar
-from fastforest.io.checks import check_agreement, check_array, require
+from fastforest.training.unlabelled.imputation import Task, fill_round, plan_tasks, ranks_of, trim_rounds
 
 AUTO_SAMPLES = 20_000
 

@@ -11,21 +11,16 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from fastforest.data.dataset import Dataset, read_training
 from fastforest.data.filling import rereadable
-from fastforest.data.ranking import rank_blocks
-from fastforest.data.recoding import on_schema
-from fastforest.data.uniting import check_same_columns, unite_schemas
-from fastforest.engine.forest import Forest
+from fastforest.data.ranks.ranking import rank_blocks
+from fastforest.data.ranks.recoding import on_schema
+from fastforest.data.ranks.uniting import check_same_columns, unite_schemas
 from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.engine.trees.forest import Forest
 from fastforest.engine.walking.walk import mean_predictions
 from fastforest.estimators.fitted import FittedTrees, join_rows, on_one_fit
-from fastforest.estimators.isolation_trees import (
-    RawTrees,
-    draw_bags,
-    grow_isolation_trees,
-    rank_cuts,
-    raw_trees_of,
-)
-from fastforest.estimators.parameters import (
+from fastforest.io.checks import require
+from fastforest.training.progress import ProgressBar
+from fastforest.training.settings import (
     FOREST_CONSTRAINTS,
     check_constraints,
     count_features,
@@ -33,9 +28,14 @@ from fastforest.estimators.parameters import (
     forest_seed,
     store_parameters,
 )
-from fastforest.estimators.progress import ProgressBar
-from fastforest.estimators.warm_start import Trees
-from fastforest.io.checks import require
+from fastforest.training.unlabelled.isolation import (
+    RawTrees,
+    draw_bags,
+    grow_isolation_trees,
+    rank_cuts,
+    raw_trees_of,
+)
+from fastforest.training.warm_start import Trees
 
 _AUTO_SAMPLES = 256
 _TREES_PER_GROUP = 250  # at 256 rows each, every value that they draw gets a rank of its own

@@ -6,15 +6,15 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from fastforest.data.source import quoted
+from fastforest.data.sources.source import quoted
 from fastforest.estimators.base import BaseForest
-from fastforest.estimators.beside import read_with_target
-from fastforest.estimators.fingerprint import check_training_rows
 from fastforest.estimators.fitted import FittedTrees
 from fastforest.estimators.regression import as_numbers
-from fastforest.estimators.scoring import Truth
 from fastforest.estimators.snapshot import this_fit
-from fastforest.estimators.targets import number_classes
+from fastforest.model.labelled_rows import read_with_target
+from fastforest.model.labels import number_classes
+from fastforest.model.scoring import Truth
+from fastforest.training.rows import check_training_rows
 
 _Trees = TypeVar("_Trees", bound=FittedTrees)
 

@@ -9,15 +9,15 @@ from scipy import sparse
 from sklearn.utils._param_validation import Interval, validate_params
 
 from fastforest.data import targets
-from fastforest.data.ranking import training_blocks
-from fastforest.engine.neighbours import nearest_rows
-from fastforest.engine.remoteness import squared_proximities
+from fastforest.data.ranks.ranking import training_blocks
+from fastforest.engine.proximity.neighbours import nearest_rows
+from fastforest.engine.proximity.remoteness import squared_proximities
 from fastforest.engine.walking import walk
-from fastforest.estimators.beside import read_beside
 from fastforest.estimators.fitted import FittedTrees, join_rows
 from fastforest.estimators.labelled import fitted_model
-from fastforest.estimators.parameters import count_workers
-from fastforest.estimators.targets import number_classes
+from fastforest.model.labelled_rows import read_beside
+from fastforest.model.labels import number_classes
+from fastforest.training.settings import count_workers
 
 MAX_NEIGHBOURS = 2**31 - 1
 _COUNT = [Interval(Integral, 1, None, closed="left")]

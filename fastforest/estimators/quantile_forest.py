@@ -5,21 +5,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastforest.data.ranking import hold_ranks, training_blocks
+from fastforest.data.ranks.ranking import hold_ranks, training_blocks
 from fastforest.engine.dtypes import ROW, WEIGHT
-from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Sampler
-from fastforest.engine.quantiles import Runs, fill_runs, find_quantiles, new_runs
+from fastforest.engine.trees.forest import Forest
+from fastforest.engine.trees.quantiles import Runs, fill_runs, find_quantiles, new_runs
 from fastforest.engine.walking import walk
 from fastforest.estimators.base import Training
-from fastforest.estimators.fingerprint import check_training_rows
 from fastforest.estimators.fitted import join_rows, on_one_fit
-from fastforest.estimators.out_of_bag import bags, mean_out_of_bag
-from fastforest.estimators.parameters import FOREST_CONSTRAINTS, count_workers
 from fastforest.estimators.random_forest import Ensemble
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor, one_or_many
-from fastforest.estimators.signatures import RegressionForestParameters, with_parameters
 from fastforest.io.checks import check_array, check_starts, require
+from fastforest.training.out_of_bag import bags, mean_out_of_bag
+from fastforest.training.parameters import RegressionForestParameters, with_parameters
+from fastforest.training.rows import check_training_rows
+from fastforest.training.settings import FOREST_CONSTRAINTS, count_workers
 
 _NODES_PER_BLOCK = 2**21
 

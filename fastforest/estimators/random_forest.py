@@ -8,13 +8,13 @@ import numpy as np
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.classification import CLASSIFICATION_CONSTRAINTS, ForestClassifier
 from fastforest.estimators.fitted import on_one_fit
-from fastforest.estimators.parameters import FOREST_CONSTRAINTS
 from fastforest.estimators.regression import REGRESSION_CONSTRAINTS, ForestRegressor
-from fastforest.estimators.signatures import (
+from fastforest.training.parameters import (
     ClassForestParameters,
     RegressionForestParameters,
     with_parameters,
 )
+from fastforest.training.settings import FOREST_CONSTRAINTS
 
 _TREE_PARAMETERS = (
     "criterion",

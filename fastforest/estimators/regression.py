@@ -10,12 +10,12 @@ from sklearn.utils._param_validation import Hidden, StrOptions
 from fastforest.data.dataset import Dataset
 from fastforest.engine.criteria import Target
 from fastforest.estimators.base import BaseForest, Training
-from fastforest.estimators.beside import score_by
 from fastforest.estimators.fitted import on_one_fit
-from fastforest.estimators.out_of_bag import score_estimated_rows
 from fastforest.estimators.rows import PerRow
-from fastforest.estimators.targets import as_columns
 from fastforest.io.checks import require
+from fastforest.model.labelled_rows import score_by
+from fastforest.model.labels import as_columns
+from fastforest.training.out_of_bag import score_estimated_rows
 
 REGRESSION_CONSTRAINTS = {
     "criterion": [

@@ -14,15 +14,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.estimators.base import BaseForest, Training
-from fastforest.estimators.beside import means_of
-from fastforest.estimators.grid import Results, checked_forest, encoded_for, find_families
 from fastforest.estimators.labelled import read_labelled
-from fastforest.estimators.parameters import forest_seed
-from fastforest.estimators.scoring import check_scoring, score_means
 from fastforest.estimators.snapshot import this_fit
-from fastforest.estimators.twins import find_twins
 from fastforest.io.checks import require
 from fastforest.io.model_file import SaveMixin
+from fastforest.model.labelled_rows import means_of
+from fastforest.model.scoring import check_scoring, score_means
+from fastforest.training.settings import forest_seed
+from fastforest.training.tuning.duplicate_rows import find_twins
+from fastforest.training.tuning.grid import Results, checked_forest, encoded_for, find_families
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:

@@ -21,17 +21,20 @@ from sklearn.utils.extmath import svd_flip
 from threadpoolctl import threadpool_limits
 
 from fastforest.data.dataset import read_training
-from fastforest.data.ranking import rank_blocks
-from fastforest.data.shuffling import rank_with_shuffled_copy
+from fastforest.data.ranks.ranking import rank_blocks
+from fastforest.data.ranks.shuffling import rank_with_shuffled_copy
 from fastforest.engine.criteria import Target
-from fastforest.engine.forest import Forest
 from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
 from fastforest.engine.growth.settings import WITHOUT_LABELS
-from fastforest.engine.leaf_means import LeafMeans
+from fastforest.engine.proximity.leaf_means import LeafMeans
 from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.engine.trees.forest import Forest
 from fastforest.engine.walking import walk
 from fastforest.estimators.fitted import FittedTrees, join_rows, on_one_fit
-from fastforest.estimators.parameters import (
+from fastforest.estimators.proximities import proximity
+from fastforest.estimators.rows import PerRow
+from fastforest.io.checks import check_array
+from fastforest.training.settings import (
     FOREST_CONSTRAINTS,
     check_constraints,
     count_features,
@@ -40,10 +43,7 @@ from fastforest.estimators.parameters import (
     forest_seed,
     store_parameters,
 )
-from fastforest.estimators.proximities import proximity
-from fastforest.estimators.rows import PerRow
-from fastforest.estimators.warm_start import Trees
-from fastforest.io.checks import check_array
+from fastforest.training.warm_start import Trees
 
 MAX_CLUSTERS = 1000
 _SPARE_VECTORS = 2  # they speed up the convergence of the last ones that are wanted

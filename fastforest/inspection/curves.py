@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.estimators.labelled import fitted_forest, read_labelled
-from fastforest.estimators.out_of_bag import staged_means
-from fastforest.estimators.parameters import count_workers
-from fastforest.estimators.scoring import check_scoring, error_of_means, score_means
+from fastforest.model.scoring import check_scoring, error_of_means, score_means
+from fastforest.training.out_of_bag import staged_means
+from fastforest.training.settings import count_workers
 
 
 class OOBCurve(NamedTuple):

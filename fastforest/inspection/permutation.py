@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
-from fastforest.data.ranking import training_blocks
-from fastforest.data.schema import Schema
-from fastforest.data.source import generated_names, quoted
-from fastforest.engine.forest import Forest
-from fastforest.engine.permuting import add_changes
+from fastforest.data.encoding.schema import Schema
+from fastforest.data.ranks.ranking import training_blocks
+from fastforest.data.sources.source import generated_names, quoted
+from fastforest.engine.explaining.permuting import add_changes
+from fastforest.engine.trees.forest import Forest
 from fastforest.engine.walking import walk
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.labelled import fitted_forest, read_labelled
-from fastforest.estimators.out_of_bag import bags
-from fastforest.estimators.parameters import count_workers
-from fastforest.estimators.scoring import check_scoring, score_means
+from fastforest.model.scoring import check_scoring, score_means
+from fastforest.training.out_of_bag import bags
+from fastforest.training.settings import count_workers
 
 _CHANGES_PER_PASS = 2**24
 

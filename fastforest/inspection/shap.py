@@ -8,15 +8,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from fastforest.data.ranking import rank_blocks
-from fastforest.data.source import generated_names
-from fastforest.engine.explainer import Explainer
-from fastforest.engine.forest import Forest
+from fastforest.data.ranks.ranking import rank_blocks
+from fastforest.data.sources.source import generated_names
+from fastforest.engine.explaining.explainer import Explainer
+from fastforest.engine.trees.forest import Forest
 from fastforest.estimators.base import BaseForest
 from fastforest.estimators.exports import trees_of
 from fastforest.estimators.fitted import join_rows
 from fastforest.estimators.labelled import fitted_forest
-from fastforest.estimators.parameters import count_workers
+from fastforest.training.settings import count_workers
 
 # Making a forest ready takes half as long as explaining one row.
 _explainers: WeakKeyDictionary[Forest, Explainer] = WeakKeyDictionary()

@@ -7,13 +7,13 @@ from typing import Any
 import joblib
 import numpy as np
 
-from fastforest.data.bins import Bins
+from fastforest.data.encoding.schema import Schema
 from fastforest.data.limits import MAX_ROWS
-from fastforest.data.schema import Schema
-from fastforest.engine.binning import MAX_BINS
+from fastforest.data.ranks.bins import Bins
 from fastforest.engine.dtypes import CHILD, MISSING, RANK, feature_code_dtype
-from fastforest.engine.forest import Forest
-from fastforest.engine.integrity import are_proper_trees
+from fastforest.engine.ranks.binning import MAX_BINS
+from fastforest.engine.trees.forest import Forest
+from fastforest.engine.trees.integrity import are_proper_trees
 
 _LEAF_DTYPES = np.uint8, np.uint16, np.uint32, np.float32, np.float64
 _MAX_VALUES = 2**24

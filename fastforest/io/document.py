@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.data.bins import Bins
-from fastforest.data.schema import Schema
-from fastforest.engine.forest import Forest
+from fastforest.data.encoding.schema import Schema
+from fastforest.data.ranks.bins import Bins
 from fastforest.engine.runtime.pointers import as_input
+from fastforest.engine.trees.forest import Forest
 from fastforest.io.checks import check_bins, check_forest, require
 
 PLAIN_KINDS = "biufmMSU"

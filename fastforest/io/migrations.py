@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.data.uniting import edge_keys
+from fastforest.data.ranks.uniting import edge_keys
 
 
 def migrate(fitted: dict[str, Any], version: int) -> dict[str, Any]:

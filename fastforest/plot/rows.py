@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastforest.data.encoding.schema import Schema
+from fastforest.data.encoding.survey import survey_columns
 from fastforest.data.filling import rereadable
-from fastforest.data.ranking import rank_blocks
-from fastforest.data.schema import Schema
-from fastforest.data.source import quoted
-from fastforest.data.survey import survey_columns
-from fastforest.data.table import open_source
-from fastforest.estimators.parameters import count_workers
+from fastforest.data.ranks.ranking import rank_blocks
+from fastforest.data.sources.source import quoted
+from fastforest.data.sources.table import open_source
 from fastforest.inspection.shap import output_names
+from fastforest.training.settings import count_workers
 
 _CELLS_PER_SAMPLE = 2**24
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from matplotlib import dates
 
-from fastforest.data.schema import Schema
+from fastforest.data.encoding.schema import Schema
 from fastforest.plot.style import LITERAL, shorten
 
 _MOST_LEVELS = 20

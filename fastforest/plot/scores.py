@@ -10,9 +10,9 @@ from sklearn.metrics import ConfusionMatrixDisplay
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from fastforest.data.source import generated_names, quoted
-from fastforest.estimators.beside import means_of
+from fastforest.data.sources.source import generated_names, quoted
 from fastforest.estimators.labelled import fitted_forest, read_labelled
+from fastforest.model.labelled_rows import means_of
 from fastforest.plot.style import BLUE, GREY, LITERAL, add_legend, axes_or_new, shorten
 
 _MOST_LINES = 10

@@ -12,10 +12,10 @@ from matplotlib.lines import Line2D
 from sklearn.utils import check_scalar
 
 from fastforest.data.targets import count_rows
-from fastforest.engine.subtrees import sum_leaves
+from fastforest.engine.trees.subtrees import sum_leaves
 from fastforest.estimators.exports import trees_of
 from fastforest.estimators.labelled import fitted_forest
-from fastforest.io.nodes import TreeView
+from fastforest.model.tree_view import TreeView
 from fastforest.plot.rows import target_names
 from fastforest.plot.style import GREY, LITERAL, add_legend, axes_or_new, number_text, shorten, tinted
 

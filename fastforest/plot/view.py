@@ -7,8 +7,8 @@ from matplotlib.lines import Line2D
 
 from fastforest.data import targets
 from fastforest.estimators.snapshot import this_fit
-from fastforest.estimators.targets import number_classes
 from fastforest.estimators.unsupervised import UnsupervisedForest
+from fastforest.model.labels import number_classes
 from fastforest.plot.style import add_legend, axes_or_new, class_colours
 
 _MOST_DOTS, _MOST_LEGEND_ENTRIES = 20_000, 20

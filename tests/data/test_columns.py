@@ -13,8 +13,8 @@ from numpy.testing import assert_array_equal
 
 from fastforest import Table
 from fastforest.data.dataset import read_training
+from fastforest.data.encoding.schema import Schema
 from fastforest.data.filling import Filling
-from fastforest.data.schema import Schema
 
 DAYS = ["2021-03-04", "2021-05-09", "2022-01-01"]
 SECONDS = np.array(DAYS, "M8[s]").astype(float)

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import csv, fs
 
-from fastforest.data import file_formats
 from fastforest.data.dataset import read_training
-from fastforest.data.table import Table, open_source
+from fastforest.data.sources import file_formats
+from fastforest.data.sources.table import Table, open_source
 
 ROWS = pa.table({"a": [1, 2, 3], "b": [0.5, 1.5, 2.5]})
 SIZES = ["S", "M", "L", "XL"]

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fastforest.data.table import open_source
+from fastforest.data.sources.table import open_source
 
 SIZES, CELLS = ["S", "M", "L", "XL"], ["XL", "S", "M"]
 ENUM = pl.DataFrame({"c": CELLS}, {"c": pl.Enum(SIZES)})

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from fastforest import Table
 from fastforest.data.dataset import read_training
-from fastforest.data.schema import Schema
+from fastforest.data.encoding.schema import Schema
 
 TABLE = pa.table({"n": [1, None, 3] * 9, "b": [True, False, None] * 9, "t": ["c", "a", None] * 9})
 ENCODED = np.array([[1, 1, 1], [np.nan, 0, 0], [3, np.nan, np.nan]] * 9)
@@ -171,7 +171,7 @@ def test_csv_doubts_name_the_option_that_settles_them(tmp_path, text, message, o
 
 
 def test_csv_footer_is_found_across_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastforest.data.csv_files._BLOCK_BYTES", 1)
+    monkeypatch.setattr("fastforest.data.sources.csv.reader._BLOCK_BYTES", 1)
     rows = "".join(f"{row},1\r\n" for row in range(5000))
     (tmp_path / "a.csv").write_text(f"a,b\r\n{rows}Total,5000\r\nEnd\r\n", encoding="utf-16", newline="")
     assert_array_equal(fitted(Table(tmp_path / "a.csv", skip_footer=2))[:, 0], np.arange(5000))
@@ -259,7 +259,7 @@ def test_csv_rows_far_below_plain_numbers(tmp_path, last_rows, options, expected
 
 @pytest.mark.parametrize("holds", [True, False])
 def test_csv_word_far_below_plain_numbers_is_named(tmp_path, monkeypatch, holds):
-    monkeypatch.setattr("fastforest.data.files.HOLD_BYTES", 2**20 * holds)
+    monkeypatch.setattr("fastforest.data.sources.files.HOLD_BYTES", 2**20 * holds)
     (tmp_path / "a.csv").write_text("a,b\n" + "1,0.5\n2,1.5\n" * 150)
     (tmp_path / "b.csv").write_text("b,a\n0.5,1\nsoon,2\n")
     with pytest.raises(ValueError, match="'b' holds numbers, but 'soon'"):

@@ -8,10 +8,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from pyarrow import feather, fs
 
-from fastforest.data import dataset, files, limits
+from fastforest.data import dataset, limits
 from fastforest.data.dataset import read_training
-from fastforest.data.schema import Schema
-from fastforest.data.table import Table
+from fastforest.data.encoding.schema import Schema
+from fastforest.data.sources import files
+from fastforest.data.sources.table import Table
 
 ROWS = pa.table({"x": np.arange(900) / 4, "t": ["b", "a", "c"] * 300, "y": [1, None, 2] * 300})
 

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastforest as ff
 from fastforest import inspection
-from fastforest.estimators.warm_start import Trees
 from fastforest.io.archive import read_archive
+from fastforest.training.warm_start import Trees
 
 N = 1500
 

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from fastforest.data.bins import learn_bins
-from fastforest.data.ranking import rank_blocks
+from fastforest.data.ranks.bins import learn_bins
+from fastforest.data.ranks.ranking import rank_blocks
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import ForestBuilder, Sampler, Settings
 from fastforest.engine.runtime.randomness import derive_seeds

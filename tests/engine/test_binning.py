@@ -3,13 +3,13 @@ import pytest
 from scipy import sparse
 
 from fastforest.data import bins as bins_module
-from fastforest.data.bins import Bins, learn_bins
-from fastforest.data.ranking import rank_blocks
-from fastforest.data.sparse import learn_sparse_bins
-from fastforest.engine.binning import MAX_BINS
+from fastforest.data.ranks.bins import Bins, learn_bins
+from fastforest.data.ranks.ranking import rank_blocks
+from fastforest.data.ranks.sparse import learn_sparse_bins
 from fastforest.engine.dtypes import MISSING
-from fastforest.engine.forest import starts_of
-from fastforest.engine.ranking import GROUP
+from fastforest.engine.ranks.binning import MAX_BINS
+from fastforest.engine.ranks.ranking import GROUP
+from fastforest.engine.trees.forest import starts_of
 
 
 def learn(*blocks):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fastforest import RandomForestClassifier, RandomForestQuantileRegressor, RandomForestRegressor
-from fastforest.engine.permuting import add_changes
-from fastforest.engine.stages import add_cut_predictions
+from fastforest.engine.explaining.permuting import add_changes
+from fastforest.engine.walking.stages import add_cut_predictions
 from tests.mixed_table import mixed_table
 
 X, Y = mixed_table()

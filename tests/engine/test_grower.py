@@ -5,8 +5,9 @@ from harness import Fit, assert_same_forest, make_target
 from scipy import sparse
 
 from fastforest.engine.criteria import Target, choice
-from fastforest.engine.growth import SparseRanks, dense
-from fastforest.engine.subtrees import node_depths, sum_leaves
+from fastforest.engine.growth import SparseRanks
+from fastforest.engine.growth.search import dense
+from fastforest.engine.trees.subtrees import node_depths, sum_leaves
 from fastforest.engine.walking import walk
 
 TASKS = [

@@ -4,8 +4,8 @@ from mixed_table import mixed_table
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastforest import RandomForestClassifier
-from fastforest.engine.explainer import Explainer
-from fastforest.engine.paths import paths_of
+from fastforest.engine.explaining.explainer import Explainer
+from fastforest.engine.walking.paths import paths_of
 from fastforest.engine.walking.walk import find_leaves
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.engine.growth.slots import PLACE_BITS, divide_span, last_rank_of, locate, widest
-from fastforest.engine.growth.tile import span_of
-from fastforest.engine.runtime.lanes import LANES, spread
+from fastforest.engine.growth.search.slots import PLACE_BITS, divide_span, last_rank_of, locate, widest
+from fastforest.engine.growth.search.tile import span_of
+from fastforest.engine.ranks.transposing import transposed
+from fastforest.engine.runtime.simd.lanes import LANES, spread
+from fastforest.engine.runtime.simd.transfers import store
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.runtime.transfers import store
-from fastforest.engine.transposing import transposed
 
 
 class Job(NamedTuple):

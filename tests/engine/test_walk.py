@@ -4,7 +4,7 @@ import pytest
 from harness import Fit, make_target
 from scipy import sparse
 
-from fastforest.data.sparse import rank_sparse
+from fastforest.data.ranks.sparse import rank_sparse
 from fastforest.engine.walking import walk
 
 

@@ -150,7 +150,7 @@ def test_the_first_split_is_exact_among_thousands_of_values():
 
 
 def test_very_sparse_rows_predict_as_their_dense_form_does(monkeypatch):
-    monkeypatch.setattr("fastforest.data.ranking._REUSED_CELLS", 7 * 60)
+    monkeypatch.setattr("fastforest.data.ranks.ranking._REUSED_CELLS", 7 * 60)
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200, 60)) * (rng.random((200, 60)) < 0.03)
     model = exact(X, X.sum(axis=1) > 0, RandomForestClassifier)

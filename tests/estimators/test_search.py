@@ -12,9 +12,9 @@ from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
 from fastforest import ExtraTreesRegressor, OOBSearch, RandomForestClassifier, RandomForestRegressor, load
-from fastforest.estimators.grid import find_families
-from fastforest.estimators.twins import samplers_for
 from fastforest.inspection import oob_curve
+from fastforest.training.tuning.duplicate_rows import samplers_for
+from fastforest.training.tuning.grid import find_families
 from tests.mixed_table import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
@@ -57,7 +57,7 @@ def test_depths_are_refitted_where_a_cut_tree_would_differ(parameters):
 
 def test_depths_in_several_passes(monkeypatch):
     expected = OOBSearch(CLASSIFIER, NESTED).fit(X, LABELS).cv_results_["mean_test_score"]
-    monkeypatch.setattr("fastforest.estimators.grid._TOTALS_PER_PASS", 1200)
+    monkeypatch.setattr("fastforest.training.tuning.grid._TOTALS_PER_PASS", 1200)
     assert list(OOBSearch(CLASSIFIER, NESTED).fit(X, LABELS).cv_results_["mean_test_score"]) == list(expected)
 
 
@@ -115,7 +115,7 @@ def test_depths_of_many_classes_are_scored_a_few_trees_at_a_time(monkeypatch):
     rows, labels = np.random.default_rng(0).random((400, 2)), np.arange(400) % 100
     search = OOBSearch(CLASSIFIER, {"max_depth": [2, None]}, scoring="neg_brier_score")
     expected = search.fit(rows, labels).cv_results_["mean_test_score"]
-    monkeypatch.setattr("fastforest.engine.stages._MEANS_PER_LAUNCH", 2**16)
+    monkeypatch.setattr("fastforest.engine.walking.stages._MEANS_PER_LAUNCH", 2**16)
     tracemalloc.start()
     scores = search.fit(rows, labels).cv_results_["mean_test_score"]
     peak = tracemalloc.get_traced_memory()[1]

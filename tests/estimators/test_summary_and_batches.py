@@ -44,7 +44,7 @@ def test_batches_read_a_stream_no_further_than_they_need(monkeypatch):
             yield batch
 
     model, taken = RandomForestRegressor(3).fit(TABLE, "y"), []
-    monkeypatch.setattr("fastforest.data.schema.block_rows", lambda n_features: 200)
+    monkeypatch.setattr("fastforest.data.encoding.schema.block_rows", lambda n_features: 200)
     batches = model.predict_batches(pa.RecordBatchReader.from_batches(TABLE.schema, stream()), keep="x")
     first = next(batches)
     assert sum(taken) == 200
@@ -54,7 +54,7 @@ def test_batches_read_a_stream_no_further_than_they_need(monkeypatch):
 
 
 def test_batches_name_each_output_and_class(monkeypatch):
-    monkeypatch.setattr("fastforest.estimators.batches._VALUES_PER_BATCH", 500)
+    monkeypatch.setattr("fastforest.model.batches._VALUES_PER_BATCH", 500)
     model = RandomForestClassifier(3).fit(TABLE, ["y", "z"])
     batches = list(model.predict_batches(TABLE, keep=["x"], probabilities=True))
     table = pa.Table.from_batches(batches)

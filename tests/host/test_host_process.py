@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 from fastforest import RandomForestClassifier, RandomForestRegressor
-from fastforest.data import ranking
+from fastforest.data.ranks import ranking
 from fastforest.engine.growth import builder
 from fastforest.engine.runtime.threads import map_in_threads
-from fastforest.estimators import parameters
-from fastforest.estimators.parameters import count_workers
+from fastforest.training import settings as parameters
+from fastforest.training.settings import count_workers
 
 X = np.random.default_rng(0).normal(size=(3000, 6))
 

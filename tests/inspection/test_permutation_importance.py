@@ -95,7 +95,7 @@ def test_passes_and_threads_change_nothing(monkeypatch, oob):
     model, y = fitted("three", n_jobs=2), TARGETS["three"](Y)
     expected = permutation_importance(model, X, y, oob=oob, random_state=0).importances
     monkeypatch.setattr(permutation, "_CHANGES_PER_PASS", 2000)
-    monkeypatch.setattr("fastforest.estimators.out_of_bag._BAG_CELLS", 1200)
+    monkeypatch.setattr("fastforest.training.out_of_bag._BAG_CELLS", 1200)
     result = permutation_importance(model.set_params(n_jobs=1), X, y, oob=oob, random_state=0)
     np.testing.assert_array_equal(result.importances, expected)
 
@@ -131,7 +131,7 @@ def test_out_of_bag_refuses_other_rows(rows, y, message):
 
 
 def test_a_large_table_is_recognised_by_spaced_rows(monkeypatch):
-    monkeypatch.setattr("fastforest.estimators.fingerprint._MOST_CELLS", 100)
+    monkeypatch.setattr("fastforest.training.rows._MOST_CELLS", 100)
     model = fitted()
     assert permutation_importance(model, X, Y, oob=True).importances_mean[0] > 0
     with pytest.raises(ValueError, match="X differs"):

@@ -6,7 +6,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 from fastforest import IsolationForest, RandomForestClassifier, RandomForestRegressor
-from fastforest.engine.remoteness import squared_proximities
+from fastforest.engine.proximity.remoteness import squared_proximities
 from fastforest.inspection import outlier_scores, proximity
 
 

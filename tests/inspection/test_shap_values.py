@@ -15,8 +15,8 @@ from sklearn import ensemble
 from sklearn.exceptions import NotFittedError
 
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
-from fastforest.estimators.parameters import count_workers
 from fastforest.inspection import shap_values
+from fastforest.training.settings import count_workers
 
 
 def expected_given(nodes, columns, row, known, node=0):
@@ -137,7 +137,7 @@ def test_neither_threads_nor_batches_change_a_bit(monkeypatch):
     model = RandomForestRegressor(20, random_state=0, n_jobs=1).fit(X, y)
     values = shap_values(model, X).values
     assert_array_equal(shap_values(model.set_params(n_jobs=2), X[7:8]).values, values[7:8])
-    monkeypatch.setattr("fastforest.engine.explainer._CELLS_PER_WORKER", 1)
+    monkeypatch.setattr("fastforest.engine.explaining.explainer._CELLS_PER_WORKER", 1)
     assert_array_equal(shap_values(model, X).values, values)
 
 

@@ -16,8 +16,8 @@ Y = X @ np.arange(60.0)
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("fastforest.data.ranking._BLOCK_CELLS", 4000)
-    monkeypatch.setattr("fastforest.estimators.fingerprint._MOST_CELLS", 4000)
+    monkeypatch.setattr("fastforest.data.ranks.ranking._BLOCK_CELLS", 4000)
+    monkeypatch.setattr("fastforest.training.rows._MOST_CELLS", 4000)
 
 
 def test_either_form_is_accepted_as_the_training_rows():

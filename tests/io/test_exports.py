@@ -17,8 +17,8 @@ from fastforest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.data.columns import Column
-from fastforest.data.schema import Schema
+from fastforest.data.encoding.columns import Column
+from fastforest.data.encoding.schema import Schema
 
 
 def run_onnx(exported, inputs):

@@ -8,11 +8,12 @@ import pytest
 from scale_helpers import NOT_FEATURES, assert_same_model, mixed_table, write_parts
 
 from fastforest import RandomForestClassifier, RandomForestQuantileRegressor, RandomForestRegressor, Table
-from fastforest.data import dataset, files, limits
+from fastforest.data import dataset, limits
+from fastforest.data.sources import files
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Sampler
-from fastforest.estimators import memory, out_of_core
-from fastforest.estimators.recipe import Recipe
+from fastforest.training import memory, out_of_core
+from fastforest.training.recipe import Recipe
 
 X = np.random.default_rng(0).normal(size=(4000, 10))
 
@@ -75,9 +76,9 @@ def test_a_bag_lists_the_rows_that_have_weight(max_samples):
 
 @pytest.mark.usefixtures("groups")
 def test_a_streamed_fit_never_holds_all_ranks(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastforest.data.bins._RUN_CELLS", 0)
-    monkeypatch.setattr("fastforest.data.bins._LEAST_RUN_ROWS", 2**10)
-    monkeypatch.setattr("fastforest.estimators.fingerprint._MOST_CELLS", 2**10)
+    monkeypatch.setattr("fastforest.data.ranks.bins._RUN_CELLS", 0)
+    monkeypatch.setattr("fastforest.data.ranks.bins._LEAST_RUN_ROWS", 2**10)
+    monkeypatch.setattr("fastforest.training.rows._MOST_CELLS", 2**10)
     columns = np.random.default_rng(0).integers(9, size=(101, 50_000)).astype(np.float32)
     write_parts(pa.table(list(columns), names=list(map(str, range(101)))), tmp_path)
     model = RandomForestRegressor(2, max_samples=0.01, max_memory="500kB", n_jobs=1).fit(tmp_path, "0")

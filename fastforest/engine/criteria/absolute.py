@@ -26,7 +26,8 @@ from fastforest.engine.criteria.moments import (
 )
 from fastforest.engine.ordering import argsort
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import (
+from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.simd.lanes import (
     LANES,
     Lanes,
     convert,
@@ -35,8 +36,7 @@ from fastforest.engine.runtime.lanes import (
     spread,
     where,
 )
-from fastforest.engine.runtime.pointers import Pointer
-from fastforest.engine.runtime.transfers import load, store
+from fastforest.engine.runtime.simd.transfers import load, store
 
 
 class Sorter(NamedTuple):

@@ -33,7 +33,8 @@ from fastforest.engine.criteria.moments import (
     summarise,
 )
 from fastforest.engine.runtime.compiling import step, variant
-from fastforest.engine.runtime.lanes import (
+from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.simd.lanes import (
     LANES,
     Lanes,
     convert,
@@ -45,8 +46,7 @@ from fastforest.engine.runtime.lanes import (
     total,
     where,
 )
-from fastforest.engine.runtime.pointers import Pointer
-from fastforest.engine.runtime.transfers import load, store
+from fastforest.engine.runtime.simd.transfers import load, store
 
 CHANNEL_SLOTS = 2**14
 """Slots times channels that a histogram holds at most, unless it is down to 32 slots."""

@@ -13,8 +13,8 @@ from fastforest.engine.criteria.labels import MASKED_CLASSES, Labels
 from fastforest.engine.criteria.leaves import Mean, Means, Shares
 from fastforest.engine.criteria.moments import SquaredError
 from fastforest.engine.criteria.spread import MeanAndSpread
-from fastforest.engine.runtime.lanes import LANES
 from fastforest.engine.runtime.pointers import as_input, scratch
+from fastforest.engine.runtime.simd.lanes import LANES
 
 _FLOAT32_RANGE = 2.0**40  # within this of one, scaled differences of targets neither overflow nor underflow
 

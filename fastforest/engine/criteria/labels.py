@@ -7,9 +7,17 @@ from numba import int64
 
 from fastforest.engine.criteria.moments import Rows
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, convert, lane_numbers, lowest_bit, spread, union, where
 from fastforest.engine.runtime.pointers import Pointer
-from fastforest.engine.runtime.transfers import load, store
+from fastforest.engine.runtime.simd.lanes import (
+    LANES,
+    convert,
+    lane_numbers,
+    lowest_bit,
+    spread,
+    union,
+    where,
+)
+from fastforest.engine.runtime.simd.transfers import load, store
 
 MASKED_CLASSES = 32
 

@@ -15,7 +15,8 @@ from numba import float64, int64
 
 from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.runtime.compiling import step, variant
-from fastforest.engine.runtime.lanes import (
+from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.simd.lanes import (
     LANES,
     Lanes,
     convert,
@@ -28,8 +29,7 @@ from fastforest.engine.runtime.lanes import (
     total,
     where,
 )
-from fastforest.engine.runtime.pointers import Pointer
-from fastforest.engine.runtime.transfers import load, store
+from fastforest.engine.runtime.simd.transfers import load, store
 
 ZERO: Any = np.float32(0)
 NO_GAIN: Any = np.float32(-1)

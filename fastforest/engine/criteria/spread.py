@@ -25,9 +25,9 @@ from fastforest.engine.criteria.moments import (
     sum_moments,
     summarise,
 )
-from fastforest.engine.runtime.lanes import LANES, Lanes, magnitude, spread, total
 from fastforest.engine.runtime.pointers import Pointer
-from fastforest.engine.runtime.transfers import load, store
+from fastforest.engine.runtime.simd.lanes import LANES, Lanes, magnitude, spread, total
+from fastforest.engine.runtime.simd.transfers import load, store
 
 _LEAST_ROWS = 200  # in smaller nodes, differences in spread are mostly noise
 _STRETCH = np.float32(2)  # a feature shifts the distances far less than it would shift a mean

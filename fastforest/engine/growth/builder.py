@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.engine.criteria import Target
-from fastforest.engine.forest import Forest
+from fastforest.engine.growth.categories.levels import order_levels
 from fastforest.engine.growth.drafts import Draft, new_drafts
 from fastforest.engine.growth.grower import Batch, GrowthJob, grow_trees
-from fastforest.engine.growth.levels import order_levels
 from fastforest.engine.growth.packing import Packer
 from fastforest.engine.growth.sampling import FEATURE_STREAM, LEVEL_STREAM, NODE_STREAM, Sampler
+from fastforest.engine.growth.search.sparse import SparseRanks
+from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.growth.settings import Features, Settings
-from fastforest.engine.growth.sparse import SparseRanks
-from fastforest.engine.growth.tile import Orders
 from fastforest.engine.growth.workspace import largest_tree, new_workspace, rules_for
-from fastforest.engine.guides import add_guides
+from fastforest.engine.ranks.search_grids import add_guides
 from fastforest.engine.runtime.pointers import as_input
 from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.engine.trees.forest import Forest
 
 _BATCH_BYTES = 2**26
 _BATCH_SECONDS = 0.5

@@ -7,7 +7,7 @@ import numpy as np
 from fastforest.engine.criteria.leaves import write_values
 from fastforest.engine.criteria.moments import Rows
 from fastforest.engine.dtypes import CHILD, MISSING, RANK, ROW, WEIGHT
-from fastforest.engine.growth.constraints import clip_leaf
+from fastforest.engine.growth.search.constraints import clip_leaf
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer
 

@@ -13,10 +13,6 @@ from numba import float32, int64
 
 from fastforest.engine.criteria.moments import ZERO, Rows, rows_in, summarise
 from fastforest.engine.dtypes import LEAST_WEIGHT, MISSING, ROW
-from fastforest.engine.growth.candidates import Deck
-from fastforest.engine.growth.constraints import bound_children
-from fastforest.engine.growth.cutters import gap_at
-from fastforest.engine.growth.dense import Dense
 from fastforest.engine.growth.drafts import N_LEAVES, N_NODES, N_VALUES, Draft, add_leaf
 from fastforest.engine.growth.frontier import (
     LEAF_BATCH,
@@ -30,11 +26,17 @@ from fastforest.engine.growth.frontier import (
 )
 from fastforest.engine.growth.partition import Aside, partition, starts_of_children
 from fastforest.engine.growth.pruning import prune
-from fastforest.engine.growth.sparse import Sparse
-from fastforest.engine.growth.splitter import Splitter, find_split
-from fastforest.engine.growth.tile import Orders
+from fastforest.engine.growth.search.candidates import Deck
+from fastforest.engine.growth.search.constraints import bound_children
+from fastforest.engine.growth.search.cutters import gap_at
+from fastforest.engine.growth.search.dense import Dense
+from fastforest.engine.growth.search.sparse import Sparse
+from fastforest.engine.growth.search.splitter import Splitter, find_split
+from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import (
+from fastforest.engine.runtime.pointers import Pointer, rows_of
+from fastforest.engine.runtime.randomness import derive
+from fastforest.engine.runtime.simd.lanes import (
     LANES,
     convert,
     count_bits,
@@ -44,11 +46,9 @@ from fastforest.engine.runtime.lanes import (
     spread,
     total,
 )
-from fastforest.engine.runtime.pointers import Pointer, rows_of
-from fastforest.engine.runtime.randomness import derive
-from fastforest.engine.runtime.shuffles import store_some
+from fastforest.engine.runtime.simd.shuffles import store_some
+from fastforest.engine.runtime.simd.transfers import load
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.runtime.transfers import load
 
 
 class Rules(NamedTuple):

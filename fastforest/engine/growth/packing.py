@@ -6,14 +6,14 @@ import numpy as np
 
 from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import CHILD, RANK, ROW, WEIGHT, feature_code_dtype
-from fastforest.engine.forest import LEAF_FIELDS, Forest
 from fastforest.engine.growth.drafts import N_LEAVES, N_NODES, N_VALUES, Draft
+from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.growth.thresholds import Gaps, new_gaps, place_thresholds
-from fastforest.engine.growth.tile import Orders
-from fastforest.engine.guides import Guided
+from fastforest.engine.ranks.search_grids import Guided
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.threads import Kernel, map_in_threads
+from fastforest.engine.trees.forest import LEAF_FIELDS, Forest
 
 _LEAVES_PER_WORKER = 2**20
 _SPARE = 1.1  # trees differ little in size, and room that stays unused is never touched

@@ -10,9 +10,10 @@ from numba import int64
 
 from fastforest.engine.criteria.moments import Rows
 from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.engine.growth.splitter import Split
+from fastforest.engine.growth.search.splitter import Split
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import (
+from fastforest.engine.runtime.pointers import Pointer, pick
+from fastforest.engine.runtime.simd.lanes import (
     LANES,
     Lanes,
     convert,
@@ -25,9 +26,8 @@ from fastforest.engine.runtime.lanes import (
     spread,
     where,
 )
-from fastforest.engine.runtime.pointers import Pointer, pick
-from fastforest.engine.runtime.shuffles import store_some
-from fastforest.engine.runtime.transfers import load, store
+from fastforest.engine.runtime.simd.shuffles import store_some
+from fastforest.engine.runtime.simd.transfers import load, store
 
 
 class Aside(NamedTuple):

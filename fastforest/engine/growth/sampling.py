@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.engine.dtypes import LEAST_WEIGHT, ROW, WEIGHT
-from fastforest.engine.forest import starts_of
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, scratch
 from fastforest.engine.runtime.randomness import below, derive, derive_seeds, uniform
 from fastforest.engine.runtime.threads import Kernel
+from fastforest.engine.trees.forest import starts_of
 
 ROW_STREAM, NODE_STREAM, LEVEL_STREAM, FEATURE_STREAM = range(4)
 _NONE = np.empty(0)

@@ -11,8 +11,8 @@ from numba import int64
 
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.growth.drafts import N_NODES, Draft
-from fastforest.engine.guides import Guided, cell_at, narrowed
 from fastforest.engine.ordering import last_at_most
+from fastforest.engine.ranks.search_grids import Guided, cell_at, narrowed
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, pick, prefetch, scratch
 

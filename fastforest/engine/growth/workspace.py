@@ -8,21 +8,21 @@ import numpy as np
 from fastforest.engine.criteria import Target, new_criterion
 from fastforest.engine.criteria.moments import new_rows
 from fastforest.engine.dtypes import RANK, ROW, WEIGHT
-from fastforest.engine.growth.candidates import Deck
-from fastforest.engine.growth.constraints import Monotonic
-from fastforest.engine.growth.cutters import REFINED_ROWS, BestCutter, RandomCutter
-from fastforest.engine.growth.dense import PREFETCH_ROWS, new_dense
 from fastforest.engine.growth.frontier import FIRST_STACKED, NODE_SIZE, BestFirst
 from fastforest.engine.growth.grower import Rules, Workspace
-from fastforest.engine.growth.histogram import new_histogram
 from fastforest.engine.growth.partition import Aside
 from fastforest.engine.growth.pruning import Pruning
+from fastforest.engine.growth.search.candidates import Deck
+from fastforest.engine.growth.search.constraints import Monotonic
+from fastforest.engine.growth.search.cutters import REFINED_ROWS, BestCutter, RandomCutter
+from fastforest.engine.growth.search.dense import PREFETCH_ROWS, new_dense
+from fastforest.engine.growth.search.histogram import new_histogram
+from fastforest.engine.growth.search.sparse import SparseRanks, new_sparse
+from fastforest.engine.growth.search.splitter import SMALL_TILES
 from fastforest.engine.growth.settings import Settings
-from fastforest.engine.growth.sparse import SparseRanks, new_sparse
-from fastforest.engine.growth.splitter import SMALL_TILES
-from fastforest.engine.guides import Guided
-from fastforest.engine.runtime.lanes import LANES
+from fastforest.engine.ranks.search_grids import Guided
 from fastforest.engine.runtime.pointers import as_input, scratch
+from fastforest.engine.runtime.simd.lanes import LANES
 
 
 def rules_for(settings: Settings, max_rows: int) -> Rules:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.engine.forest import Routes
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer
-from fastforest.engine.values import Values, add_leaf_to_rows, add_leaves
+from fastforest.engine.trees.forest import Routes
+from fastforest.engine.trees.leaf_values import Values, add_leaf_to_rows, add_leaves
 from fastforest.engine.walking.lockstep import Walkers
 
 

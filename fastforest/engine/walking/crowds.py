@@ -11,12 +11,12 @@ import numpy as np
 from numba import int64
 
 from fastforest.engine.dtypes import ROW
-from fastforest.engine.forest import Routes
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, count_bits
 from fastforest.engine.runtime.pointers import Pointer, scratch
-from fastforest.engine.runtime.shuffles import store_some
-from fastforest.engine.runtime.transfers import load
+from fastforest.engine.runtime.simd.lanes import LANES, count_bits
+from fastforest.engine.runtime.simd.shuffles import store_some
+from fastforest.engine.runtime.simd.transfers import load
+from fastforest.engine.trees.forest import Routes
 from fastforest.engine.walking.questions import ask_crowd
 
 FEW_ROWS = 2 * LANES

@@ -9,12 +9,12 @@ import numpy as np
 from numba import int64
 
 from fastforest.engine.dtypes import CHILD, ROW
-from fastforest.engine.forest import Routes, with_levels
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, count_bits, lane_numbers, mask_bits, spread
 from fastforest.engine.runtime.pointers import Pointer, scratch
-from fastforest.engine.runtime.shuffles import store_some
-from fastforest.engine.runtime.transfers import load, store
+from fastforest.engine.runtime.simd.lanes import LANES, count_bits, lane_numbers, mask_bits, spread
+from fastforest.engine.runtime.simd.shuffles import store_some
+from fastforest.engine.runtime.simd.transfers import load, store
+from fastforest.engine.trees.forest import Routes, with_levels
 from fastforest.engine.walking.questions import ask_row, expect_row
 
 WALKERS = 256

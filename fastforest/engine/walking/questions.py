@@ -11,14 +11,14 @@ import numpy as np
 from numba import int64
 
 from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.engine.forest import Routes, goes_right
-from fastforest.engine.growth.sparse import SparseRanks
-from fastforest.engine.ranking import Strided, strided
+from fastforest.engine.growth.search.sparse import SparseRanks
+from fastforest.engine.ranks.ranking import Strided, strided
+from fastforest.engine.ranks.transposing import transpose
 from fastforest.engine.runtime.compiling import step, variant
-from fastforest.engine.runtime.lanes import LANES, convert, mask_bits, where
 from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, scratch
-from fastforest.engine.runtime.transfers import gather, gather_rows
-from fastforest.engine.transposing import transpose
+from fastforest.engine.runtime.simd.lanes import LANES, convert, mask_bits, where
+from fastforest.engine.runtime.simd.transfers import gather, gather_rows
+from fastforest.engine.trees.forest import Routes, goes_right
 
 _ROWS_PER_COLUMN_READ = 32  # a crowd thinner than this has a cache line of a column to each row
 

@@ -5,10 +5,10 @@ Memory gives consecutive lines several times as fast as scattered ones, so it pa
 
 from numba import int64
 
-from fastforest.engine.forest import Routes
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import prefetch_early
-from fastforest.engine.values import Values
+from fastforest.engine.trees.forest import Routes
+from fastforest.engine.trees.leaf_values import Values
 
 NODES_PER_ROW = 64
 """Rows reach too little of a tree with more nodes than this."""

@@ -11,17 +11,17 @@ import numpy as np
 from numba import int64
 
 from fastforest.engine.dtypes import RANK, ROW
-from fastforest.engine.forest import Forest, Routes
-from fastforest.engine.growth.sparse import SparseRanks
+from fastforest.engine.growth.search.sparse import SparseRanks
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.lanes import LANES, count_bits, lane_numbers, mask_bits, reinterpret
 from fastforest.engine.runtime.pointers import Pointer, rows_of
-from fastforest.engine.runtime.shuffles import store_some
+from fastforest.engine.runtime.simd.lanes import LANES, count_bits, lane_numbers, mask_bits, reinterpret
+from fastforest.engine.runtime.simd.shuffles import store_some
+from fastforest.engine.runtime.simd.transfers import load
 from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.runtime.transfers import load
-from fastforest.engine.values import Values, values_of
+from fastforest.engine.trees.forest import Forest, Routes
+from fastforest.engine.trees.leaf_values import Values, values_of
 from fastforest.engine.walking.arrivals import (
     Answers,
     Record,

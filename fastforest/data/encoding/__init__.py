@@ -1,0 +1,1 @@
+"""The schema: how the user's columns become floats."""

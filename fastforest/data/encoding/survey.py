@@ -1,0 +1,226 @@
+"""Learn what a schema needs from the training rows: levels, time parts and anchors.
+
+A *survey* sees one column, array by array, and then gives its `Column`. Results depend only on the
+set of rows, never on their order, chunking or encoding.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastforest.data import strays, values
+from fastforest.data.encoding.columns import NUMBER, Column, unsupported_type_error, zone_of
+from fastforest.data.encoding.exact_integers import choose_anchors
+from fastforest.data.encoding.orders import merge_orders
+from fastforest.data.limits import MAX_LEVELS
+from fastforest.data.sources.source import Source
+from fastforest.data.text import ISO_FORMS, Reading, parse_any
+
+_EXACT_INTEGERS = 2**53
+_YEAR_AND_MONTH = re.compile(r"\s*\d{4}-\d\d(-\d\d|\s*$)")
+
+
+class _LevelSurvey:
+    """Counts the rows of each level."""
+
+    needs_anchors = False
+
+    def __init__(self) -> None:
+        self.tallies: list[pa.Table] = []
+
+    def see(self, array: pa.Array) -> None:
+        if isinstance(array, pa.DictionaryArray):
+            counts = np.bincount(array.indices.drop_null().to_numpy().astype(np.intp, copy=False))
+            used = np.flatnonzero(counts)
+            levels, counts = values.level_keys(array.dictionary.take(used)), counts[used]
+        else:
+            levels, counts = pc.value_counts(values.level_keys(array)).flatten()
+        self.tallies.append(pa.table([levels, counts], names=["level", "rows"]))
+        # Merging whenever the backlog has doubled bounds memory, at a constant cost per row.
+        if sum(map(len, self.tallies)) > 2 * len(self.tallies[0]) + 2**20:
+            self.tallies = [self._merged()]
+
+    def _merged(self) -> pa.Table:
+        tally = pa.concat_tables(self.tallies)
+        levels = tally["level"].combine_chunks().dictionary_encode(null_encoding="encode")
+        rows = np.bincount(levels.indices.to_numpy(), tally["rows"].to_numpy()).astype(np.int64)
+        return pa.table([levels.dictionary, rows], names=["level", "rows"])
+
+    def dates(self, name: str) -> pa.Array | None:
+        """Return the levels as times if all are ISO dates, and refuse them if nearly all are."""
+        heads = (level for tally in self.tallies for level in tally["level"][:100].to_pylist())
+        if not any(level and _YEAR_AND_MONTH.match(level) for level in heads):
+            return None
+        self.tallies = [self._merged()]
+        levels, rows = self.tallies[0].columns
+        tally = pa.table({"values": Reading().cleaned(levels), "counts": rows}).drop_null()
+        dates = parse_any(tally["values"].combine_chunks(), ISO_FORMS) if len(tally) else None
+        if dates is None and pc.any(pc.match_substring_regex(levels, strays.ISO_DATE)).as_py():
+            strays.check_dates(name, tally, strays.ISO_DATE, f"categorical_features=[{name!r}]")
+        return dates
+
+    def column(self) -> Column:
+        if not self.tallies:
+            return NUMBER
+        tally = self._merged().drop_null()
+        if pa.types.is_floating(tally["level"].type):
+            tally = tally.filter(pc.is_finite(tally["level"]))
+        n_seen = len(tally)
+        if n_seen > MAX_LEVELS:
+            order = [("rows", "descending"), ("level", "ascending")]
+            tally = tally.take(pc.sort_indices(tally, order)[: MAX_LEVELS - 1])
+        levels = list(map(_whole, tally["level"].sort().to_pylist()))
+        return Column("category", tuple(levels), n_seen - len(levels)) if levels else NUMBER
+
+
+class _RangeSurvey:
+    """Notes whether float64 may merge values, and which parts of a timestamp vary."""
+
+    def __init__(self, arrow_type: pa.DataType, with_parts: bool) -> None:
+        self.kind = str(values.family(arrow_type))
+        self.zone = zone_of(arrow_type)
+        self.needs_anchors = False
+        self.parts = values.TIME_PARTS if with_parts and self.kind == "timestamp" else ()
+        self.constant_parts: dict[str, float | None] = dict.fromkeys(self.parts)
+
+    def see(self, array: pa.Array) -> None:
+        if self.kind == "number":
+            self.needs_anchors |= not is_exact(values.exact_values(array.drop_null()))
+            return
+        array = array.drop_null()
+        if getattr(array.type, "unit", None) == "ns" and not self.needs_anchors:
+            ticks = array.view(pa.int64()).to_numpy()
+            self.needs_anchors = bool(np.any(ticks // 1000 * 1000 != ticks))
+        if len(array) and self.constant_parts:
+            parts = tuple(self.constant_parts)
+            for part, found in zip(parts, values.time_parts(array, parts, self.zone), strict=True):
+                if self.constant_parts[part] is None:
+                    self.constant_parts[part] = found[0]
+                if np.any(found != self.constant_parts[part]):
+                    del self.constant_parts[part]
+
+    def column(self) -> Column:
+        if self.kind == "number":
+            return NUMBER
+        parts = tuple(part for part in self.parts if part not in self.constant_parts)
+        return Column(self.kind, time_zone=self.zone, parts=parts)
+
+
+def survey_columns(
+    source: Source,
+    names: list[str],
+    categorical: set[int],
+    counted: np.ndarray | None,
+    with_parts: bool,
+    text: Collection[str] = (),
+) -> dict[int, Column]:
+    """Describe, by position in `names`, the columns that are not plain numbers.
+
+    Only the rows marked in `counted` are looked at, or all of them if it is None. Text that is all ISO
+    dates is dates, unless it is `categorical` or named in `text`.
+    """
+    surveys: dict[str, _LevelSurvey | _RangeSurvey] = {}
+    types = dict(zip(names, source.types(names), strict=True))
+    ordered = _ordered_categories(source, [name for name in names if values.is_ordered(types[name])])
+    for index, (name, arrow_type) in enumerate(types.items()):
+        family = values.family(arrow_type)
+        if family is None:
+            raise unsupported_type_error(name, arrow_type)
+        if name in ordered:
+            continue
+        if index in categorical or family == "text" or pa.types.is_dictionary(arrow_type):
+            surveys[name] = _LevelSurvey()
+        elif family != "number" or values.is_long(values.value_type(arrow_type)):
+            surveys[name] = _RangeSurvey(arrow_type, with_parts)
+    for name, array in _counted_arrays(source, list(surveys), counted):
+        surveys[name].see(array)
+    stay_text = {*text, *(names[index] for index in categorical)}
+    columns = dict(ordered)
+    for name, survey in surveys.items():
+        is_free = name not in stay_text and values.family(types[name]) == "text"
+        dates = survey.dates(name) if is_free and isinstance(survey, _LevelSurvey) else None
+        columns[name] = survey.column() if dates is None else _date_column(dates, with_parts, name)
+
+    exact: dict[str, list[pa.Array]] = {name: [] for name in surveys if surveys[name].needs_anchors}
+    for name, array in _counted_arrays(source, list(exact), counted):
+        exact[name].append(values.decoded(array).drop_null())
+    for name, pieces in exact.items():
+        columns[name] = _with_anchors(columns[name], pa.concat_arrays(pieces), name)
+    return {
+        index: columns[name] for index, name in enumerate(names) if columns.get(name, NUMBER) is not NUMBER
+    }
+
+
+def _date_column(dates: pa.Array, with_parts: bool, name: str) -> Column:
+    survey = _RangeSurvey(dates.type, with_parts)
+    survey.see(dates)
+    return _with_anchors(survey.column(), dates, name) if survey.needs_anchors else survey.column()
+
+
+def _with_anchors(column: Column, array: pa.Array, name: str) -> Column:
+    distinct = _distinct(np.array(values.exact_values(array)))
+    if distinct.dtype.kind != "f":
+        return replace(column, anchors=choose_anchors(distinct, column.kind != "number"))
+    if array.type.scale == 0 and len(distinct) < len(array.unique()):
+        raise ValueError(
+            f"Column {name!r} holds whole numbers beyond 64 bits, too long to tell apart as numbers. "
+            f"Set categorical_features=[{name!r}], or convert them to floats."
+        )
+    return column
+
+
+def _ordered_categories(source: Source, names: list[str]) -> dict[str, Column]:
+    """Describe ordered dictionaries by all their declared levels: one without rows still has its place."""
+    orders: dict[str, dict[tuple[str | float, ...], None]] = {name: {} for name in names}
+    for table in source.read(names) if names else ():
+        for name, column in zip(names, table.columns, strict=True):
+            for chunk in column.chunks:
+                keys = values.level_keys(chunk.dictionary).drop_null()
+                keys = keys.filter(pc.is_finite(keys)) if pa.types.is_floating(keys.type) else keys
+                orders[name][tuple(map(_whole, keys.unique().to_pylist()))] = None
+    merged = {name: merge_orders(list(orders[name]), name) for name in names}
+    return {
+        name: Column("category", levels, ordered=True)
+        for name, levels in merged.items()
+        if 0 < len(levels) <= MAX_LEVELS
+    }
+
+
+def _counted_arrays(
+    source: Source, names: list[str], counted: np.ndarray | None
+) -> Iterator[tuple[str, pa.Array]]:
+    if not names:
+        return
+    start = 0
+    for table in source.read(names):
+        for name, column in zip(names, table.columns, strict=True):
+            row = start
+            for array in values.chunks(column):
+                yield name, array if counted is None else array.filter(counted[row : row + len(array)])
+                row += len(array)
+        start += len(table)
+
+
+def is_exact(integers: np.ndarray) -> bool:
+    """Tell whether float64 keeps all of these apart."""
+    return not (
+        integers.min(initial=0).item() < -_EXACT_INTEGERS or integers.max(initial=0).item() > _EXACT_INTEGERS
+    )
+
+
+def _distinct(integers: np.ndarray) -> np.ndarray:
+    # np.unique hashes integers first, which is many times slower when most are distinct.
+    integers.sort()
+    return integers[np.append(True, integers[1:] != integers[:-1])]
+
+
+def _whole(level: str | float | Decimal) -> str | float:
+    """Write 3.0 as 3, so that codes give the same levels whether they come as integers or floats."""
+    if isinstance(level, Decimal):
+        return int(level)
+    return int(level) if isinstance(level, float) and level.is_integer() else level

@@ -1,0 +1,1 @@
+"""Bins: how floats become ranks."""

@@ -1,0 +1,1 @@
+"""Read anything that a user may pass as Arrow tables."""

@@ -1,0 +1,345 @@
+"""CSV files. Each column gets its type from all the rows of all the files.
+
+Arrow converts the columns whose first rows are plain numbers, which is several times quicker. The others,
+and those too if a later row disagrees, are read as text and tried with every reading.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain, islice, pairwise
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from fastforest.data.limits import BLOCK_BYTES
+from fastforest.data.sources.csv.cells import FormFinder
+from fastforest.data.sources.csv.layout import SAMPLE_BYTES, find_layout
+from fastforest.data.sources.csv.rows import RunningSums, check_last_row, check_quotes
+from fastforest.data.sources.files import FileSource, held_if_small
+from fastforest.data.sources.source import Source
+from fastforest.data.sources.stored_file import File
+from fastforest.data.text import MISSING_MARKERS, Form, Reading
+
+if TYPE_CHECKING:
+    from fastforest.data.sources.table import Table
+
+_TEXT = pa.string()
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
+_BLOCK_BYTES = 2**22
+_BLOCK_BYTES_PER_COLUMN = 2**11  # so that a wide file's blocks have enough rows to repay the work per column
+
+
+class CsvPart(Source):
+    """One CSV file, with text in all columns but those that `numbers` gives a type."""
+
+    def __init__(self, file: File, table: "Table") -> None:
+        self.file, self.options = file, table
+        with file.blamed(), self._bytes() as stream:
+            self.layout = find_layout(stream.read(SAMPLE_BYTES), table, file.path)
+        self.names, self.has_names = self.layout.names, self.layout.has_names
+        self.first_row = self.layout.first_row
+        self.numbers: dict[str, pa.DataType] = {}
+        self.decimal, self.is_checked = ".", False
+        # A first column without a name is an index, and a last one comes from trailing delimiters.
+        self.left_out = self.layout.unnamed & {self.names[0], self.names[-1]}
+        self.n_blank_rows = 0
+
+    def describe_skipped_lines(self) -> Iterator[str]:
+        """Yield which lines are neither names nor rows."""
+        name, n_titles = PurePath(self.file.path).name, self.layout.n_title_lines
+        if n_titles:
+            yield f"lines 1-{n_titles} of {name}" if n_titles > 1 else f"line 1 of {name}"
+        if n_last := self.options.skip_footer:
+            yield f"the last {n_last:,} lines of {name}" if n_last > 1 else f"the last line of {name}"
+        if self.n_blank_rows:
+            yield f"{self.n_blank_rows:,} blank row{'s' * (self.n_blank_rows > 1)} of {name}"
+
+    def types(self, names: list[str]) -> list[pa.DataType]:
+        """Return the type in which each column is read."""
+        return [self.numbers.get(name, _TEXT) for name in names]
+
+    def read(self, names: list[str]) -> Iterator[pa.Table]:
+        """Yield these columns, without the rows that are blank in every column."""
+        layout, keys = self.layout, [str(index) for index in range(len(self.names))]
+        position = {name: index for index, name in enumerate(self.names)}
+        wanted = [position[name] for name in names]
+        block_size = min(max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(keys)), 2**30)
+        options = (
+            csv.ReadOptions(column_names=keys, skip_rows=layout.n_lines_above_rows, block_size=block_size),
+            csv.ParseOptions(
+                delimiter=layout.delimiter,
+                quote_char=self.options.quotes is not False and '"',
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: (
+                    "error" if row.text.strip(layout.delimiter + " \t") else "skip"
+                ),
+            ),
+            csv.ConvertOptions(
+                column_types=dict(zip(keys, self.types(self.names), strict=True)),
+                null_values=["", *MISSING_MARKERS],
+                decimal_point=self.decimal,
+            ),
+        )
+        with self._text() as text:
+            reader, last, n_blank = csv.open_csv(text, *options), None, 0
+            yield pa.Table.from_batches([], reader.schema).select(wanted).rename_columns(names)
+            for batch in reader:
+                filled = _without_blank_rows(batch)
+                last, n_blank = filled if len(filled) else last, n_blank + len(batch) - len(filled)
+                if self.options.quotes is None and not self.is_checked:
+                    check_quotes(filled, layout.delimiter, self.file.path)
+                yield pa.Table.from_batches([filled]).select(wanted).rename_columns(names)
+        if last is not None and not self.is_checked:
+            self._check_end(last)
+        self.is_checked, self.n_blank_rows = True, n_blank
+
+    @contextmanager
+    def _bytes(self) -> Iterator[pa.NativeFile]:
+        with self.file.open() as stream:
+            yield pa.input_stream(stream, _COMPRESSIONS.get(PurePath(self.file.path).suffix))
+
+    @contextmanager
+    def _text(self) -> Iterator[pa.NativeFile]:
+        """Yield the file as UTF-8, without its footer."""
+        options = "delimiter=, encoding=, quotes=, skip_rows=, skip_footer="
+        with (
+            self.file.blamed(f" If the layout was misread, set Table(..., {options})."),
+            self._bytes() as raw,
+        ):
+            text = pa.transcoding_input_stream(raw, self.layout.encoding, "utf8")
+            if n_lines := self.options.skip_footer:
+                text = pa.TransformInputStream(text, _holding_back(n_lines, self.layout.delimiter))
+            yield text
+
+    def _blocks(self) -> Iterator[bytes]:
+        with self._text() as text:
+            yield from iter(lambda: text.read(2**20), b"")
+
+    @cached_property
+    def has_hexadecimal(self) -> bool:
+        """Whether the file has text such as 0x1F, which Arrow would take for an integer."""
+        pairs = pairwise(chain([b""], self._blocks()))
+        return any(_has_hexadecimal(earlier[-1:] + block) for earlier, block in pairs)
+
+    def _check_end(self, last: pa.RecordBatch) -> None:
+        """Refuse a last row that is no data, or into which Arrow has put all that follows an open quote."""
+        lines = re.split(r"[\r\n]+", str(last.column(last.num_columns - 1)[-1]).strip())
+        blanks = f"{self.layout.delimiter} \t\r\n".encode()
+        if len(lines) > 1 and not b"".join(deque(self._blocks(), maxlen=2)).rstrip(blanks).endswith(b'"'):
+            raise ValueError(
+                f"In {self.file.path}, the quote before {lines[0][:50]!r} is never closed, "
+                f"so the {len(lines) - 1:,} lines below it would be lost. Close it, or set quotes=False."
+            )
+        if self.options.skip_footer is None:
+            check_last_row(last, self.file.path)
+
+
+def _has_hexadecimal(text: bytes) -> bool:
+    if b"x" not in text and b"X" not in text:
+        return False
+    codes = np.frombuffer(text, np.uint8)  # a search for "0x" would stop at every zero
+    return bool(np.any((codes[1:] | 32 == ord("x")) & (codes[:-1] == ord("0"))))
+
+
+def _holding_back(n_lines: int, delimiter: str) -> Callable[[pa.Buffer], bytes]:
+    """Return a filter of UTF-8 text that never gives up the last lines that are not blank."""
+    held, blanks = b"", f"{delimiter} \t\r\n".encode()
+
+    def pass_on(block: pa.Buffer) -> bytes:
+        nonlocal held
+        lines = (held + block.to_pybytes()).splitlines(keepends=True)
+        filled = (index for index in reversed(range(len(lines))) if lines[index].strip(blanks))
+        stop = next(islice(filled, n_lines - 1, None), 0)
+        held = b"".join(lines[stop:])
+        return b"".join(lines[:stop])
+
+    return pass_on
+
+
+def _are_blank(cells: pa.Array) -> pa.Array:
+    return pc.equal(pc.utf8_trim_whitespace(cells), "") if cells.type == pa.string() else cells.is_null()
+
+
+def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    blank = pa.scalar(True)
+    for column in map(batch.column, range(batch.num_columns)):
+        blank = pc.and_(blank, _are_blank(column))
+        if not blank.true_count:
+            return batch
+    if set(batch.schema.types) != {pa.string()}:
+        raise ValueError("Only as text can a blank row be told from one of missing values.")
+    return batch.filter(pc.invert(blank))
+
+
+class _ParsedPart(Source):
+    """The `cells` of one file, with some columns cleaned by a reading and parsed by a form."""
+
+    def __init__(self, part: CsvPart, cells: Source, parsers: dict[str, tuple[Reading, Form | None]]) -> None:
+        self.part, self.cells, self.parsers, self.names = part, cells, parsers, part.names
+
+    def types(self, names: list[str]) -> list[pa.DataType]:
+        forms = {name: form.type for name, (_, form) in self.parsers.items() if form}
+        return [forms.get(name, kind) for name, kind in zip(names, self.part.types(names), strict=True)]
+
+    def read(self, names: list[str]) -> Iterator[pa.Table]:
+        sums = RunningSums(pa.schema(zip(names, self.types(names), strict=True)))
+        for table in self.cells.read(names):
+            table = pa.table(list(map(self._parsed, names, table.columns)), names) if self.parsers else table
+            if self.part.options.skip_footer is None:
+                sums.add(table)
+            yield table
+        sums.check(self.part.file.path)
+
+    def _parsed(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if name not in self.parsers:
+            return cells
+        reading, form = self.parsers[name]
+        return form.parse(reading.cleaned(cells)) if form else reading.cleaned(cells)
+
+
+class CsvSource(Source):
+    """CSV files with typed columns."""
+
+    stores_no_types = True
+
+    def __init__(self, files: list[File], table: "Table") -> None:
+        self.files, self.parts = files, [CsvPart(file, table) for file in files]
+        whole = FileSource(files, list(self.parts))
+        self.names, self.has_names, self.first_row = whole.names, whole.has_names, whole.first_row
+        self.left_out, self.partitions = whole.left_out, set(whole.partitions)
+        missing = None if table.missing is None else tuple(table.missing)
+        self.stated = Reading(table.decimal or "", table.thousands or "", table.date_format or "", missing)
+        self.kinds = dict.fromkeys(table.text or (), "text")
+        self.fitted: Mapping[str, Reading] = {}
+        self.forms: dict[str, Form | None] = {}
+        self.numbers: dict[str, pa.DataType] = {}
+        self.may_hold = sum(file.size for file in files) <= BLOCK_BYTES
+        self.layout = self.parts[0].layout
+        self.clear_marks = self.layout.decimal_marks()
+        self.marks = self.clear_marks or {"," if self.layout.delimiter == ";" else "."}
+        self.decimal = table.decimal or max(self.marks)
+        for part in self.parts:
+            part.numbers, part.decimal = self.numbers, self.decimal
+
+    def expect(self, kinds: dict[str, str]) -> None:
+        """Let the kinds seen at fit decide how columns are read."""
+        self.kinds = kinds | self.kinds
+
+    def expect_readings(self, readings: Mapping[str, Reading]) -> None:
+        """Let the readings of the fit stand in for options that are not given."""
+        self.fitted = readings
+
+    def reading_of(self, name: str) -> Reading:
+        """Return what must be known to read more of a column in the same way."""
+        form = self.forms.get(name) or Form(self.numbers.get(name, _TEXT), self.decimal)
+        decimal = form.decimal if pa.types.is_floating(form.type) else max(self.clear_marks, default="")
+        is_usual = decimal == "." and self.layout.delimiter == "," and not form.thousands
+        found = Reading("" if is_usual or self.stated.thousands == decimal else decimal)
+        decimal, thousands, _, missing = found.overridden(self._reading(name))
+        return Reading(decimal, thousands, form.date_format, missing)
+
+    def skipped_lines(self) -> list[str]:
+        """Return which lines are neither names nor rows."""
+        return [lines for part in self.parts for lines in part.describe_skipped_lines()]
+
+    def hold(self, names: list[str]) -> Source:
+        """Keep the columns if they are small."""
+        self.may_hold = True
+        return held_if_small(self, names)
+
+    def read(self, names: list[str]) -> Iterator[pa.Table]:
+        """Yield these columns, parsed."""
+        stored = [name for name in names if name not in self.partitions] or self.names[:1]
+        for part in self.parts[1:] and self.parts:
+            part.require(stored, f"columns in {part.file.path}")
+        typed = [name for name in stored if self.kinds.get(name) not in ("verbatim", "exact text")]
+        unknown = [name for name in typed if name not in self.forms and name not in self.numbers]
+        cells = self._settle_types([name for name in unknown if self.kinds.get(name) != "text"], stored)
+        parsers = {
+            name: (self._reading(name), self.forms.get(name)) for name in typed if name not in self.numbers
+        }
+        whole = FileSource(
+            self.files, [_ParsedPart(*pair, parsers) for pair in zip(self.parts, cells, strict=True)]
+        )
+        whole.expect(self.kinds)
+        whole.expect_readings(self.fitted)
+        yield from whole.read(names)
+
+    def _reading(self, name: str) -> Reading:
+        return self.fitted[name].overridden(self.stated) if name in self.fitted else self.stated
+
+    def _likely_numbers(self, names: list[str]) -> dict[str, pa.DataType]:
+        """Return the types of the columns whose first cells are plain numbers in the usual form."""
+        # The first rows of a short file include its footer, whose means would make integers look like floats.
+        examples = [] if self.parts[0].options.skip_footer else self.layout.examples
+        columns = dict(zip(self.layout.names, map("\n".join, zip(*examples, strict=True)), strict=False))
+        markers = "|".join(map(re.escape, ("", *MISSING_MARKERS)))
+        plain = re.compile(rf"(?:(?:-?\d{{1,18}}(?:[{self.decimal}]\d+)?(?:[eE][-+]?\d+)?|{markers})\n)*+")
+        usual = (Reading(), Reading(self.decimal))
+        return {
+            name: pa.float64() if self.decimal in text else pa.int64()
+            for name in names
+            if re.search(r"\d", text := columns.get(name, ""))
+            and plain.fullmatch(text + "\n")
+            and self._reading(name) in usual
+        }
+
+    def _settle_types(self, unknown: list[str], wanted: list[str]) -> list[Source]:
+        """Put each unknown column in `numbers` or `forms`; return each file's wanted cells, held if small."""
+        guesses = self._likely_numbers(unknown)
+        floats = {name: kind for name, kind in guesses.items() if kind == pa.float64()}
+        if len(floats) < len(guesses) and any(part.has_hexadecimal for part in self.parts):
+            guesses = floats
+        while guesses:
+            self.numbers |= guesses
+            try:
+                return self._choose_forms(unknown, wanted)
+            except ValueError:
+                for name in guesses:
+                    del self.numbers[name]
+            # The commonest surprise is a fraction among integers, so floats get a second chance.
+            guesses = floats if len(floats) < len(guesses) else {}
+        return self._choose_forms(unknown, wanted) if unknown else list(self.parts)
+
+    def _choose_forms(self, unknown: list[str], wanted: list[str]) -> list[Source]:
+        # Each file's allowance is that of all, so many files are held only if they are small together.
+        may_hold = self.may_hold and (
+            len(self.files) == 1 or sum(f.size for f in self.files) <= 4 * BLOCK_BYTES
+        )
+        cells = [held_if_small(part, wanted) if may_hold else part for part in self.parts]
+        finders = [
+            FormFinder(name, self.kinds.get(name), self.stated, self.fitted.get(name, Reading()))
+            for name in unknown
+            if name not in self.numbers
+        ]
+        # Any pass over the files tests all guesses.
+        for table in _tables(cells, [finder.name for finder in finders] or unknown[:1]):
+            # The first rows of a long table are enough to show that a column is text.
+            for rows in (table[:100], table[100:]) if len(table) > 10_000 else [table]:
+                for finder in (finder for finder in finders if finder.is_open):
+                    finder.see(rows[finder.name])
+        forms = {finder.name: finder.choose(self.marks) for finder in finders}
+        _check_text(cells, [f for f in finders if not forms[f.name] and f.kind not in ("category", "codes")])
+        self.forms |= forms
+        return cells
+
+
+def _tables(sources: list[Source], names: list[str]) -> Iterator[pa.Table]:
+    return (table for source in sources if names for table in source.read(names) if len(table))
+
+
+def _check_text(cells: list[Source], finders: list[FormFinder]) -> None:
+    found: dict[FormFinder, list[pa.Table]] = {finder: [] for finder in finders}
+    for table in _tables(cells, [finder.name for finder in finders]):
+        for tallies, column in zip(found.values(), table.columns, strict=True):
+            if sum(map(len, tallies)) < 100_000:
+                tallies.append(pa.table(pc.value_counts(column).flatten(), ["values", "counts"]))
+    for finder, tallies in found.items():
+        finder.check_text(pa.concat_tables(tallies))

@@ -1,0 +1,1 @@
+"""Kernels that credit features with predictions."""

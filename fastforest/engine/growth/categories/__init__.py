@@ -1,0 +1,1 @@
+"""Give each tree an order of each category's levels."""

@@ -1,0 +1,1 @@
+"""Kernels about rows that share leaves."""

@@ -1,0 +1,1 @@
+"""Kernels that choose bins and turn values into ranks."""

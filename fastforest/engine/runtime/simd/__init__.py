@@ -1,0 +1,1 @@
+"""Vectors of eight lanes, and the moves between them and memory."""

@@ -1,0 +1,1 @@
+"""The node table, and what is worked out from it."""

@@ -1,0 +1,1 @@
+"""A fitted `Model`, its `Task`, and the answers that it gives."""

@@ -1,0 +1,1 @@
+"""From ranked rows and parameters to a `Model`."""

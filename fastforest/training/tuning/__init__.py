@@ -1,0 +1,1 @@
+"""Score many settings on rows that are ranked once."""

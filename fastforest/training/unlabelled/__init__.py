@@ -1,0 +1,1 @@
+"""Fit the forests that have no target."""
