@@ -86,7 +86,7 @@ class Filling:
 
     def _changes(self, matrix: np.ndarray) -> Iterator[tuple[str, np.ndarray, pa.Array]]:
         """Yield a column's name, the rows to fill and their values."""
-        features = np.searchsorted(self._schema.column_of_feature, np.arange(len(self._names)))
+        features = self._schema.first_features
         for name, column, feature in zip(self._names, self._schema.columns, features, strict=True):
             rows = np.flatnonzero(np.isnan(self.matrix[:, feature]) & ~np.isnan(matrix[:, feature]))
             if not len(rows):

@@ -74,6 +74,11 @@ class Schema:
         return None if self._names is None else list(self._names)
 
     @property
+    def column_names(self) -> list[str]:
+        """The names of the columns, which are x0, x1 and so on if they had none."""
+        return self.names or generated_names(self._n_columns)
+
+    @property
     def described(self) -> Mapping[int, Column]:
         """The columns of which there is more to know than that they are numbers, by position."""
         return self._described
@@ -100,6 +105,11 @@ class Schema:
         return _read_only(np.arange(self._n_columns).repeat(widths))
 
     @cached_property
+    def first_features(self) -> np.ndarray:
+        """The first feature of each column."""
+        return _read_only(self.column_of_feature.searchsorted(np.arange(self._n_columns)))
+
+    @cached_property
     def n_levels(self) -> np.ndarray:
         """The number of category codes of each feature, or 0 for one that trees split as a number."""
         by_column = np.zeros(self._n_columns, np.int64)
@@ -110,10 +120,9 @@ class Schema:
     @property
     def feature_names(self) -> list[str]:
         """The name of each feature, such as "date" and "date (hour)"."""
-        names = self._names or generated_names(self._n_columns)
         return [
             feature
-            for name, column in zip(names, self.columns, strict=True)
+            for name, column in zip(self.column_names, self.columns, strict=True)
             for feature in (name, *(f"{name} ({part})" for part in column.parts))
         ]
 
@@ -121,7 +130,7 @@ class Schema:
         """Return an encoded value of a feature as the user would write it."""
         index = self.column_of_feature[feature]
         column = self.columns[index]
-        offset = feature - np.searchsorted(self.column_of_feature, index)
+        offset = feature - self.first_features[index]
         return column.describe(float(value), column.parts[offset - 1] if offset else None)
 
     def is_block_of_one(self, X: Any) -> bool:

@@ -23,8 +23,7 @@ class Encoding(NamedTuple):
 
 def first_features(schema: Schema) -> Iterator[tuple[int, int, Column]]:
     """Yield the position, first feature and description of each column that is no plain number."""
-    features = schema.column_of_feature.searchsorted(list(schema.described))
-    return zip(schema.described, features.tolist(), schema.described.values(), strict=True)
+    return ((index, int(schema.first_features[index]), column) for index, column in schema.described.items())
 
 
 def with_edges(bins: Bins, inner_edges: Mapping[int, np.ndarray]) -> Bins:

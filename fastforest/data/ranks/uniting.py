@@ -11,7 +11,6 @@ from fastforest.data.limits import MAX_LEVELS
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.recoding import Encoding, last_integers, on_schema
 from fastforest.data.ranks.trimming import cut_at_integers, with_levels
-from fastforest.data.sources.source import generated_names
 from fastforest.engine.ranks.binning import MAX_BINS
 from fastforest.engine.trees.forest import starts_of
 
@@ -44,9 +43,9 @@ def _nature(column: Column, other: Column) -> str:
 
 def unite_schemas(old: Encoding, new: Encoding) -> Schema:
     """Return a schema with the levels of both, and the exact values at which either splits."""
-    described, names = {}, new.schema.names or generated_names(new.schema.n_columns)
+    described, names = {}, new.schema.column_names
     for index in sorted({*old.schema.described, *new.schema.described}):
-        feature = int(new.schema.column_of_feature.searchsorted(index))
+        feature = int(new.schema.first_features[index])
         columns = [part.schema.columns[index] for part in (old, new)]
         described[index] = _united_column(
             columns, [part.bins.inner_edges(feature) for part in (old, new)], names[index]
