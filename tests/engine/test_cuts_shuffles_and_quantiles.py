@@ -52,7 +52,10 @@ def slow_quantiles(model, rows, y, oob):
         if weights.size:
             shares = (weights / weights.sum(axis=0)).sum(axis=1)
             sides = np.clip([QUANTILES - 1e-11, QUANTILES + 1e-11], 0, 1)
-            result[row] = np.quantile(y, sides, weights=shares, method="inverted_cdf").mean(axis=0)
+            kept = shares > 0  # NumPy 2.0 would give a row without weight as the minimum
+            result[row] = np.quantile(y[kept], sides, weights=shares[kept], method="inverted_cdf").mean(
+                axis=0
+            )
     return result
 
 
