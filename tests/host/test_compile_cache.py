@@ -13,7 +13,7 @@ import numba
 import numpy as np
 import pytest
 
-from fastforest.engine.criteria import SquaredError
+from fastforest.engine.criteria.moments import SquaredError
 from fastforest.engine.runtime import cache
 
 SOURCE = """

@@ -1,8 +1,15 @@
 """What makes a split good, and what a leaf predicts."""
 
-from fastforest.engine.criteria.absolute import AbsoluteError
-from fastforest.engine.criteria.channels import Classes, Outputs
-from fastforest.engine.criteria.choice import Target, new_criterion
-from fastforest.engine.criteria.moments import SquaredError
+from fastforest.engine.criteria.absolute import ABSOLUTE_ERROR
+from fastforest.engine.criteria.channels import ENTROPY, GINI, POISSON, SQUARED_ERROR
+from fastforest.engine.criteria.description import Criterion, Target
+from fastforest.engine.criteria.spread import MEAN_AND_SPREAD
 
-__all__ = ["AbsoluteError", "Classes", "Outputs", "SquaredError", "Target", "new_criterion"]
+__all__ = ["CRITERIA", "Criterion", "Target"]
+
+CRITERIA: dict[str, Criterion] = {
+    name: criterion
+    for criterion in (GINI, ENTROPY, SQUARED_ERROR, ABSOLUTE_ERROR, POISSON, MEAN_AND_SPREAD)
+    for name in (criterion.name, *criterion.synonyms)
+}
+"""Every criterion, by its name and by each synonym."""

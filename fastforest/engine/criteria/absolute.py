@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
+from fastforest.engine.criteria.description import Allocate, Criterion, KernelState, Target
+from fastforest.engine.criteria.leaves import write_values
 from fastforest.engine.criteria.moments import (
     ZERO,
     Rows,
@@ -114,3 +116,41 @@ def _score_absolute(criterion: AbsoluteError, rows: Rows, sides: Sides, moved: S
             apart = minimum(left, sides.left_weight - left) + minimum(right, sides.right_weight - right)
             score += (minimum(both, weight - both) - apart) * criterion.gaps[i]
     return maximum(score, ZERO)
+
+
+@write_values.register(Sorter)
+def _write_medians(
+    kind: Sorter, rows: Rows, weight: float, values: Pointer, columns: Pointer
+) -> tuple[int, float]:
+    loss = 0.0
+    for output in range(kind.n_outputs):
+        targets, order = sort_targets(kind, rows, output)
+        middle, below = 0, np.float64(rows.weight[order[0]])
+        while below < weight / 2:
+            middle += 1
+            below += rows.weight[order[middle]]
+        median = targets[order[middle]]
+        if below == weight / 2:
+            median += (targets[order[middle + 1]] - median) / 2
+        values[output] = median
+        for i in range(rows.size):
+            loss += rows.weight[i] * abs(targets[i] - median)
+    return kind.n_outputs, loss / (weight * kind.n_outputs)
+
+
+def _new_state(target: Target, space: Allocate, n_rows: int) -> KernelState:
+    size = n_rows * target.n_outputs
+    sorter = Sorter(target.flattened(), target.n_outputs, space(size, np.float64), space(size, np.int32))
+    criterion = AbsoluteError(sorter, space(size, np.float32), space(n_rows * LANES, np.int32))
+    return KernelState(criterion, sorter, 0)
+
+
+ABSOLUTE_ERROR = Criterion(
+    name="absolute_error",
+    sklearn_name="absolute_error",
+    for_classes=False,
+    new_state=_new_state,
+    sums_leaves=False,
+    looks_up_targets=True,
+    merges_rows=False,
+)

@@ -5,17 +5,22 @@ moment to the channel of that output. Only the classes present in a node get cha
 scores each channel from its sums on both sides, and the scores add up.
 """
 
-from typing import Any, NamedTuple
+import math
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numba import float32, int64
 
-from fastforest.engine.criteria.labels import Labels, number_classes
+from fastforest.engine.criteria.description import Allocate, Criterion, KernelState, Target
+from fastforest.engine.criteria.labels import Labels, new_labels, number_classes
+from fastforest.engine.criteria.leaves import Mean, Means, Shares
 from fastforest.engine.criteria.moments import (
     NO_GAIN,
     ZERO,
     Rows,
     Sides,
+    SquaredError,
     Step,
     Summary,
     centre_among,
@@ -67,6 +72,9 @@ class Logs(NamedTuple):
     needs_positive: bool
 
 
+Formula = Squares | Logs
+
+
 class Entries(NamedTuple):
     """The channel and amount of each row of a node, output after output, and the left side's sums."""
 
@@ -78,7 +86,7 @@ class Entries(NamedTuple):
 class Classes(NamedTuple):
     """A channel for each class."""
 
-    formula: Any
+    formula: Formula
     entries: Entries
     n_outputs: int
     labels: Labels
@@ -87,7 +95,7 @@ class Classes(NamedTuple):
 class Outputs(NamedTuple):
     """A channel for each numeric output."""
 
-    formula: Any
+    formula: Formula
     entries: Entries
     n_outputs: int
     targets: Pointer
@@ -153,12 +161,12 @@ def _summarise_outputs(criterion: Outputs, rows: Rows, scale: float) -> Summary:
 
 
 @slots_for.register(Classes, Outputs)
-def _slots_for_channels(criterion: Any, n_rows: int, n_channels: int) -> int:
+def _slots_for_channels(criterion: Classes | Outputs, n_rows: int, n_channels: int) -> int:
     return max(32, min(256, min(n_rows >> 1, CHANNEL_SLOTS) // max(2, n_channels)))
 
 
 @is_squared_error.register(Classes, Outputs)
-def _has_no_channels(criterion: Any, summary: Summary) -> bool:
+def _has_no_channels(criterion: Classes | Outputs, summary: Summary) -> bool:
     return summary.n_channels == 0
 
 
@@ -173,7 +181,7 @@ def _has_moments(criterion: Outputs) -> bool:
 
 
 @entries_per_row.register(Classes, Outputs)
-def _one_for_each_output(criterion: Any, summary: Summary) -> int:
+def _one_for_each_output(criterion: Classes | Outputs, summary: Summary) -> int:
     return criterion.n_outputs if summary.n_channels else 0
 
 
@@ -188,13 +196,13 @@ def _output_entries(criterion: Outputs, rows: Rows, entry: int, position: int) -
 
 
 @start_scan.register(Classes, Outputs)
-def _start_channel_scan(criterion: Any, n_channels: int) -> None:
+def _start_channel_scan(criterion: Classes | Outputs, n_channels: int) -> None:
     for channel in range(n_channels):
         store(criterion.entries.left, channel * LANES, spread(ZERO))
 
 
 @score_step.register(Classes, Outputs)
-def _score_channels(criterion: Any, rows: Rows, sides: Sides, moved: Step) -> Lanes:
+def _score_channels(criterion: Classes | Outputs, rows: Rows, sides: Sides, moved: Step) -> Lanes:
     if moved.n_channels == 0:
         return squared_gain(sides)
     score, lowest = spread(ZERO), spread(np.float32(1))
@@ -212,28 +220,28 @@ def _score_channels(criterion: Any, rows: Rows, sides: Sides, moved: Step) -> La
 
 
 @variant
-def _is_squares(formula: Any) -> bool:
+def _is_squares(formula: Formula) -> bool:
     return True
 
 
 @variant
-def _centred(formula: Any, target: float, centre: float) -> float:
+def _centred(formula: Formula, target: float, centre: float) -> float:
     return target - centre
 
 
 @variant
-def _gain_unit(formula: Any, weight: float, scale: float) -> float:
+def _gain_unit(formula: Formula, weight: float, scale: float) -> float:
     return formula.factor / (scale * scale * weight)
 
 
 @variant
-def _channel_score(formula: Any, sides: Sides, left: Lanes, right: Lanes) -> Lanes:
+def _channel_score(formula: Formula, sides: Sides, left: Lanes, right: Lanes) -> Lanes:
     gap = left * sides.right_weight - right * sides.left_weight
     return gap * (gap * (1.0 / (sides.left_weight * sides.right_weight)))
 
 
 @variant
-def _total_score(formula: Any, sides: Sides, score: Lanes, lowest_sum: Lanes) -> Lanes:
+def _total_score(formula: Formula, sides: Sides, score: Lanes, lowest_sum: Lanes) -> Lanes:
     return score
 
 
@@ -279,3 +287,66 @@ def _log(x: Lanes) -> Lanes:
     square = ratio * ratio
     series = 2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7 + square * (2 / 9))))
     return ratio * series + convert(exponent, np.float32) * _LOG_2
+
+
+def _new_entries(space: Allocate, n_entries: int, n_channels: int) -> Entries:
+    size = n_entries + LANES
+    return Entries(space(size, np.int32), space(size, np.float32), space(n_channels * LANES, np.float32))
+
+
+def _new_classes(formula: Formula, target: Target, space: Allocate, n_rows: int) -> KernelState:
+    n_entries, n_channels = n_rows * target.n_outputs, sum(target.n_classes)
+    entries, labels = _new_entries(space, n_entries, n_channels), new_labels(target, space)
+    leaf = Shares(labels, entries.channel) if target.has_shares else Mean(False)
+    return KernelState(Classes(formula, entries, target.n_outputs, labels), leaf, min(n_channels, n_entries))
+
+
+def _new_outputs(formula: Formula, target: Target, space: Allocate, n_rows: int) -> KernelState:
+    targets, n_outputs = target.flattened(), target.n_outputs
+    criterion = Outputs(formula, _new_entries(space, n_rows * n_outputs, n_outputs), n_outputs, targets)
+    return KernelState(criterion, Means(targets, n_outputs, isinstance(formula, Logs)), n_outputs)
+
+
+def _new_gini(target: Target, space: Allocate, n_rows: int) -> KernelState:
+    if target.has_shares:
+        return _new_classes(Squares(1.0), target, space, n_rows)
+    return KernelState(SquaredError(2.0), Mean(False), 0)
+
+
+def _new_squared_error(target: Target, space: Allocate, n_rows: int) -> KernelState:
+    if target.n_outputs > 1:
+        return _new_outputs(Squares(1.0), target, space, n_rows)
+    return KernelState(SquaredError(1.0), Mean(True), 0)
+
+
+def _check_counts(values: np.ndarray, weights: np.ndarray | None) -> None:
+    if values.min() < 0:
+        raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+    if not (values if weights is None else values[weights > 0]).any():
+        raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
+
+
+GINI = Criterion(name="gini", sklearn_name="gini", for_classes=True, new_state=_new_gini)
+ENTROPY = Criterion(
+    name="entropy",
+    sklearn_name="entropy",
+    for_classes=True,
+    new_state=partial(_new_classes, Logs(1 / math.log(2), False)),
+    synonyms=("log_loss",),
+)
+SQUARED_ERROR = Criterion(
+    name="squared_error",
+    sklearn_name="squared_error",
+    for_classes=False,
+    new_state=_new_squared_error,
+    synonyms=("friedman_mse",),
+)
+POISSON = Criterion(
+    name="poisson",
+    sklearn_name="poisson",
+    for_classes=False,
+    new_state=partial(_new_outputs, Logs(1.0, True)),
+    check=_check_counts,
+    looks_up_targets=True,
+    merges_rows=False,
+)

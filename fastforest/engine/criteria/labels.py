@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
+from fastforest.engine.criteria.description import Allocate, Target
 from fastforest.engine.criteria.moments import Rows
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.pointers import Pointer, as_input
 from fastforest.engine.runtime.simd.lanes import (
     LANES,
     convert,
@@ -32,6 +33,16 @@ class Labels(NamedTuple):
     number_of: Pointer
     """All -1 between uses."""
     present: Pointer
+
+
+def new_labels(target: Target, space: Allocate) -> Labels:
+    """Return the classes of a target, with each worker's space to renumber them."""
+    numbered = as_input(target.values + np.cumsum((0, *target.n_classes[:-1])), np.int32).ravel()
+    n_classes = sum(target.n_classes)
+    number_of, present = space(n_classes, np.int32), space(n_classes, np.int32)
+    number_of[:] = -1
+    fit_in_mask = target.n_outputs == 1 and n_classes <= MASKED_CLASSES
+    return Labels(numbered, target.n_outputs, fit_in_mask, number_of, present)
 
 
 @step

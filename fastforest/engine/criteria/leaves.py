@@ -1,11 +1,10 @@
-"""What a leaf predicts: means, class shares or medians, all from float64 sums."""
+"""What a leaf predicts: means or class shares, from float64 sums."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
-from fastforest.engine.criteria.absolute import Sorter, sort_targets
 from fastforest.engine.criteria.labels import Labels, number_classes
 from fastforest.engine.criteria.moments import Rows
 from fastforest.engine.runtime.compiling import step, variant
@@ -89,23 +88,3 @@ def _write_shares(
         for number in range(n_present):
             values[number] /= weight
     return n_present, 0.0
-
-
-@write_values.register(Sorter)
-def _write_medians(
-    kind: Sorter, rows: Rows, weight: float, values: Pointer, columns: Pointer
-) -> tuple[int, float]:
-    loss = 0.0
-    for output in range(kind.n_outputs):
-        targets, order = sort_targets(kind, rows, output)
-        middle, below = 0, np.float64(rows.weight[order[0]])
-        while below < weight / 2:
-            middle += 1
-            below += rows.weight[order[middle]]
-        median = targets[order[middle]]
-        if below == weight / 2:
-            median += (targets[order[middle + 1]] - median) / 2
-        values[output] = median
-        for i in range(rows.size):
-            loss += rows.weight[i] * abs(targets[i] - median)
-    return kind.n_outputs, loss / (weight * kind.n_outputs)

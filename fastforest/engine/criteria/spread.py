@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
+from fastforest.engine.criteria.description import Allocate, Criterion, KernelState, Target
+from fastforest.engine.criteria.leaves import Mean
 from fastforest.engine.criteria.moments import (
     ZERO,
     Rows,
@@ -86,3 +88,24 @@ def _score_with_distances(criterion: MeanAndSpread, rows: Rows, sides: Sides, mo
     store(criterion.left, 0, left)
     distances = Sides(sides.left_weight, left, sides.right_weight, load(moved.right_channels, 0))
     return squared_gain(sides) + squared_gain(distances)
+
+
+def _new_state(target: Target, space: Allocate, n_rows: int) -> KernelState:
+    criterion = MeanAndSpread(space(n_rows + LANES, np.float32), space(LANES, np.float32))
+    return KernelState(criterion, Mean(True), 1)
+
+
+def _check_one_output(values: np.ndarray, weights: np.ndarray | None) -> None:
+    if values.shape[1] > 1:
+        raise ValueError(f"criterion='mean_and_spread' needs one output, but y has {values.shape[1]}.")
+
+
+MEAN_AND_SPREAD = Criterion(
+    name="mean_and_spread",
+    sklearn_name="squared_error",
+    for_classes=False,
+    new_state=_new_state,
+    check=_check_one_output,
+    gains_are_impurities=False,
+    merges_rows=False,  # a mean has no spread
+)

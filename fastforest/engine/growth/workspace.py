@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.engine.criteria import Target, new_criterion
+from fastforest.engine.criteria import CRITERIA, Target
 from fastforest.engine.criteria.moments import new_rows
 from fastforest.engine.dtypes import RANK, ROW, WEIGHT
 from fastforest.engine.growth.frontier import FIRST_STACKED, NODE_SIZE, BestFirst
@@ -91,18 +91,19 @@ def new_workspace(
 ) -> Workspace:
     """Return scratch space for workers that grow trees of up to `max_rows` distinct rows."""
     space, unset = partial(scratch, n_workers), partial(scratch, n_workers, allocate=np.empty)
+    criterion = CRITERIA[settings.criterion]
     # Such rows need nothing but what they carry, so they can be merged or renumbered.
-    are_self_contained = target.n_outputs == 1 and settings.criterion not in ("absolute_error", "poisson")
+    are_self_contained = target.n_outputs == 1 and not criterion.looks_up_targets
     matrix: Any
     if isinstance(ranks, SparseRanks):
-        can_merge = are_self_contained and settings.criterion != "mean_and_spread"  # a mean has no spread
+        can_merge = are_self_contained and criterion.merges_rows
         n_groups = can_merge * max(1, sum(target.n_classes))
         matrix = new_sparse(ranks, n_groups, rules.min_rows, max_rows, n_workers)
     else:
         reads_most_lines = ranks.shape[1] <= 32 * settings.max_features
         copies_rows = are_self_contained and reads_most_lines and settings.max_leaf_nodes is None
         matrix = new_dense(ranks, max_rows, copies_rows, settings.spare_bytes, n_workers)
-    criterion, leaf_kind, n_channels = new_criterion(settings.criterion, target, n_workers, max_rows)
+    state = criterion.new_state(target, space, max_rows)
     room = max_rows + PREFETCH_ROWS + LANES  # vector loads and prefetches look past a node's end
     tile = unset(room * LANES, RANK)
     aside = Aside(
@@ -116,9 +117,9 @@ def new_workspace(
         pruning = Pruning(float(settings.ccp_alpha), space(n_nodes, np.float64), *numbers)
     return Workspace(
         matrix=matrix,
-        criterion=criterion,
-        leaf_kind=leaf_kind,
-        cutter=_new_cutter(settings, centres, space, max_rows, n_channels),
+        criterion=state.criterion,
+        leaf_kind=state.leaf_kind,
+        cutter=_new_cutter(settings, centres, space, max_rows, state.n_channels),
         monotonic=_new_monotonic(settings.monotonic_cst, n_nodes, space),
         queue=queue,
         pruning=pruning,

@@ -10,7 +10,7 @@ where ``feature_code[node]`` is ``2 * feature + missing_left``. At a leaf, `chil
 order of levels. Only leaves hold values and weights; those of inner nodes are sums over leaves.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -111,6 +111,46 @@ class Forest:
     def nbytes(self) -> int:
         """The memory that the arrays take."""
         return sum(getattr(getattr(self, field.name), "nbytes", 0) for field in fields(self))
+
+    @property
+    def features(self) -> np.ndarray:
+        """The feature that each node splits on; zero at a leaf."""
+        return (self.feature_code >> 1).astype(np.intp)
+
+    @property
+    def missing_left(self) -> np.ndarray:
+        """Whether each node sends missing values left."""
+        return (self.feature_code & 1).astype(bool)
+
+    @property
+    def last_left_ranks(self) -> np.ndarray:
+        """The highest rank that each node sends left: -1 if none, and maybe past the feature's last."""
+        return self.threshold.astype(np.intp) - self.missing_left
+
+    @property
+    def is_leaf(self) -> np.ndarray:
+        """Whether each node is a leaf."""
+        return self.child < 0
+
+    @property
+    def leaf_numbers(self) -> np.ndarray:
+        """Each node's number among the leaves of its tree; valid at leaves."""
+        return ~self.child
+
+    @property
+    def left_children(self) -> np.ndarray:
+        """Each node's left child, which the right one follows; valid at inner nodes."""
+        return np.arange(len(self.child)) + self.child
+
+    @property
+    def tree_of_nodes(self) -> np.ndarray:
+        """The tree that each node belongs to."""
+        return np.repeat(np.arange(self.n_trees), np.diff(self.node_start))
+
+    def on_features(self, used: np.ndarray) -> "Forest":
+        """Return the same trees for rows that hold only the sorted features `used`."""
+        codes = (2 * used.searchsorted(self.features) + self.missing_left).astype(self.feature_code.dtype)
+        return replace(self, feature_code=codes, level_start=self.level_start[used])
 
     @cached_property
     def routes(self) -> Routes:
