@@ -44,8 +44,12 @@ class DatasetSource(Source):
             {name for part in self._parquet_parts for name in part.lost_order} if has_order else set()
         )
         self._require_unchanged()
-        for table in as_tables(scanner.to_batches(), scanner.projected_schema, names):
-            yield without_order(table, lost_order)
+        try:
+            for table in as_tables(scanner.to_batches(), scanner.projected_schema, names):
+                yield without_order(table, lost_order)
+        except (pa.ArrowException, OSError):
+            self._require_unchanged()  # a file that is half written looks damaged
+            raise
         self._require_unchanged()
 
     def hold(self, names: list[str]) -> Source:
