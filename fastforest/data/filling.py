@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from fastforest.data.sources.frames import PandasSource, PolarsSource, series_to
 from fastforest.data.sources.matrices import MatrixSource
 from fastforest.data.sources.source import Source, held
 from fastforest.data.sources.table import Table, open_source
+from fastforest.data.zones import EPOCH
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _Change = tuple[int, np.ndarray, pa.Array]
 """A column's position, the rows to fill and their values."""
 
@@ -62,9 +62,9 @@ class Filling:
         `container` is the setting of scikit-learn's `set_output`. That names columns by their place, so
         unless it is "default", the copy has just the schema's columns, in the schema's order.
         """
-        position = {name: index for index, name in enumerate(self._given.names)}
-        changes = [(position[name], rows, new) for name, rows, new in self._changes(matrix)]
-        kept = [position[name] for name in self._names] if container != "default" else None
+        positions = self._given.positions(self._names)
+        changes = list(self._changes(matrix, positions))
+        kept = positions if container != "default" else None
         if isinstance(self._given, MatrixSource):
             array = _fill_array(self._given.values, changes)
             return array if kept is None else array[:, kept]
@@ -84,10 +84,9 @@ class Filling:
             return pa.concat_batches(table.combine_chunks().to_batches())
         return table
 
-    def _changes(self, matrix: np.ndarray) -> Iterator[tuple[str, np.ndarray, pa.Array]]:
-        """Yield a column's name, the rows to fill and their values."""
-        features = self._schema.first_features
-        for name, column, feature in zip(self._names, self._schema.columns, features, strict=True):
+    def _changes(self, matrix: np.ndarray, positions: list[int]) -> Iterator[_Change]:
+        columns, features = self._schema.columns, self._schema.first_features
+        for position, name, column, feature in zip(positions, self._names, columns, features, strict=True):
             rows = np.flatnonzero(np.isnan(self.matrix[:, feature]) & ~np.isnan(matrix[:, feature]))
             if not len(rows):
                 continue
@@ -99,17 +98,14 @@ class Filling:
             if len(rows):
                 new = decode(column, matrix[rows, feature], values.value_type(cells.type))
                 is_written = values.family(cells.type) == "text" and not column.is_text
-                yield (
-                    name,
-                    rows,
-                    _written(new, column, cells) if is_written and len(rows) < len(cells) else new,
-                )
+                new = _written(new, column, cells) if is_written and len(rows) < len(cells) else new
+                yield position, rows, new
 
 
 def _written(new: pa.Array, column: Column, cells: pa.ChunkedArray) -> pa.Array:
     """Return numbers or times as text that reads like the other cells of their column."""
     if column.reading.date_format:
-        instants = (_EPOCH + timedelta(seconds=second) for second in values.split_seconds(new)[0].tolist())
+        instants = (EPOCH + timedelta(seconds=second) for second in values.split_seconds(new)[0].tolist())
         text = pa.array(instant.strftime(column.reading.date_format) for instant in instants)
     elif column.kind == "timestamp":
         longest = max(

@@ -1,5 +1,6 @@
 """Targets, weights and groups: the values beside the features, one per row."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from fastforest.data import values
 from fastforest.data.sources.frames import series_to_arrow
-from fastforest.data.sources.source import Source
+from fastforest.data.sources.source import Source, quoted
 from fastforest.data.sources.table import is_instance, is_single_column, open_source
 
 
@@ -20,6 +21,11 @@ class Vector(NamedTuple):
     names: list[str] | None = None
 
 
+def columns_by_role(given: dict[str, Any], source: Source) -> dict[str, list[str]]:
+    """Return, for each argument that names columns, their names."""
+    return {role: names for role, value in given.items() if (names := column_names(value, source))}
+
+
 def column_names(given: Any, source: Source) -> list[str]:
     """Return the columns that an argument names, or none if it holds the values themselves."""
     if isinstance(given, str):
@@ -29,6 +35,43 @@ def column_names(given: Any, source: Source) -> list[str]:
     # A list of text may also be one label for each row.
     could_be_names = len(given) != source.n_rows and len(set(given)) == len(given)
     return list(given) if could_be_names and not set(given).isdisjoint(source.names) else []
+
+
+def read_vectors(
+    given: dict[str, Any], named: dict[str, list[str]], table: Any, n_rows: int
+) -> dict[str, Vector]:
+    """Convert the argument of each role, taking those that are `named` from `table`."""
+    vectors = {}
+    for role, value in given.items():
+        if isinstance(value, str):
+            vectors[role] = from_arrow(table[value], role)._replace(names=[value])
+        elif role in named:
+            vectors[role] = from_table(table.select(named[role]), role)
+        elif role == "sample_weight" and isinstance(value, Real):
+            vectors[role] = read_vector(np.full(n_rows, value), role)
+        else:
+            vectors[role] = read_vector(value, role)
+        if (length := len(vectors[role].values)) != n_rows:
+            raise ValueError(
+                f"Found inconsistent numbers of samples: X has {count_rows(n_rows)}, "
+                f"but {role} has {length:,}."
+            )
+    return vectors
+
+
+def rows_with_target(target: Vector | None, drop: bool) -> np.ndarray | None:
+    """Mark the rows that have a target, or return None if all do. Others are refused unless `drop`."""
+    if target is None or target.missing is None:
+        return None
+    name = f" ({quoted(target.names)})" if target.names else ""
+    if target.missing.all():
+        raise ValueError(f"Input y contains NaN: the target{name} is missing in every row.")
+    if not drop:
+        raise ValueError(
+            f"Input y contains NaN: the target{name} is missing in "
+            f"{count_rows(target.missing.sum())}. Set drop_missing_target=True to leave them out."
+        )
+    return ~target.missing
 
 
 def read_vector(given: Any, role: str) -> Vector:

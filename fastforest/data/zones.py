@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 _DAY = 86_400
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_SECOND, _LAST_SECOND = -719_000 * _DAY, 2_932_894 * _DAY  # inside the years 1 to 9999
 
 
@@ -21,7 +21,7 @@ def find_zone(name: str) -> tzinfo:
 
 
 def _offset_at(zone: tzinfo, second: int) -> int:
-    instant = _EPOCH + timedelta(seconds=min(max(second, _FIRST_SECOND), _LAST_SECOND))
+    instant = EPOCH + timedelta(seconds=min(max(second, _FIRST_SECOND), _LAST_SECOND))
     return int((instant.astimezone(zone).utcoffset() or timedelta()).total_seconds())
 
 

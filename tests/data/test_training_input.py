@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from pyarrow import feather, fs
 
-from fastforest.data import dataset, limits
+from fastforest.data import limits
 from fastforest.data.dataset import read_training
+from fastforest.data.encoding import blocks
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.sources import files
 from fastforest.data.sources.table import Table
@@ -17,8 +18,8 @@ from fastforest.data.sources.table import Table
 ROWS = pa.table({"x": np.arange(900) / 4, "t": ["b", "a", "c"] * 300, "y": [1, None, 2] * 300})
 
 
-def stacked(blocks):
-    return np.vstack(list(blocks))
+def stacked(parts):
+    return np.vstack(list(parts))
 
 
 @pytest.mark.parametrize("kind", ["parquet", "feather", "csv.gz", "dataset", "filesystem"])
@@ -34,7 +35,7 @@ def test_streamed_files_equal_the_table(tmp_path, monkeypatch, kind):
         source = ds.dataset(path)
     elif kind == "filesystem":
         source = Table(path.name, filesystem=fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()))
-    for module, name in ((dataset, "HOLD_BYTES"), (files, "HOLD_BYTES"), (limits, "BLOCK_BYTES")):
+    for module, name in ((blocks, "HOLD_BYTES"), (files, "HOLD_BYTES"), (limits, "BLOCK_BYTES")):
         monkeypatch.setattr(module, name, 1)
     data = read_training(source, "y", drop_missing_target=True)
     assert (data.schema, data.n_rows, data.n_dropped) == (expected.schema, 600, 300)

@@ -8,7 +8,8 @@ import pytest
 from scale_helpers import NOT_FEATURES, assert_same_model, mixed_table, write_parts
 
 from fastforest import RandomForestClassifier, RandomForestQuantileRegressor, RandomForestRegressor, Table
-from fastforest.data import dataset, limits
+from fastforest.data import limits
+from fastforest.data.encoding import blocks
 from fastforest.data.sources import files
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Sampler
@@ -26,7 +27,7 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def groups(monkeypatch):
     """Make small files stream in many blocks, and list the number of rows held for each group."""
-    for module in dataset, files:
+    for module in blocks, files:
         monkeypatch.setattr(module, "HOLD_BYTES", 0)
     monkeypatch.setattr(limits, "BLOCK_BYTES", 2**16)
     monkeypatch.setattr(out_of_core, "_BAG_CELLS", 2**12)

@@ -13,6 +13,11 @@ from fastforest.data.values import NANOSECONDS
 _SIGN_MASK = np.int64(2**63 - 1)
 
 
+def is_exact(integers: np.ndarray) -> bool:
+    """Tell whether float64 keeps all of these apart."""
+    return not (integers.min(initial=0).item() < -(2**53) or integers.max(initial=0).item() > 2**53)
+
+
 def choose_anchors(distinct: np.ndarray, is_time: bool) -> tuple[int, ...]:
     """Return anchors for sorted distinct values, or none if their floats are all distinct."""
     floats = _nearest_floats(distinct, is_time)

@@ -195,17 +195,17 @@ class Schema:
 
     def match(self, source: Source, owner: str, extras: Mapping[str, str] | None = None) -> list[str]:
         """Return the source's name for each column, and tell it what they held at fit."""
+        extras = extras or {}
         if self._names is not None and source.has_names:
             names = self._names
         else:
-            names = self._match_by_position(source, extras or {})
+            names = self._match_by_position(source, extras)
             self._check_width(len(names), owner)
         if names != source.names or names is not self._names:
             source.require(names, f"columns that {owner} was fitted on")
         if source.stores_no_types:
             kinds = (column.kind_in_text for column in self.columns)
-            source.expect(dict(extras or {}) | dict(zip(names, kinds, strict=True)))
-            source.expect_readings(self._readings(names, extras or {}))
+            source.expect({**extras, **dict(zip(names, kinds, strict=True))}, self._readings(names, extras))
         return names
 
     def _readings(self, names: list[str], extras: Mapping[str, str]) -> dict[str, Reading]:

@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 
 from fastforest.data import strays, values
 from fastforest.data.encoding.columns import NUMBER, Column, unsupported_type_error, zone_of
-from fastforest.data.encoding.exact_integers import choose_anchors
+from fastforest.data.encoding.exact_integers import choose_anchors, is_exact
 from fastforest.data.encoding.orders import merge_orders
+from fastforest.data.encoding.schema import Schema
+from fastforest.data.encoding.selection import Selection
 from fastforest.data.limits import MAX_LEVELS
 from fastforest.data.sources.source import Source
 from fastforest.data.text import ISO_FORMS, Reading, parse_any
 
-_EXACT_INTEGERS = 2**53
 _YEAR_AND_MONTH = re.compile(r"\s*\d{4}-\d\d(-\d\d|\s*$)")
 
 
@@ -109,6 +110,18 @@ class _RangeSurvey:
             return NUMBER
         parts = tuple(part for part in self.parts if part not in self.constant_parts)
         return Column(self.kind, time_zone=self.zone, parts=parts)
+
+
+def learn_schema(features: Selection, counted: np.ndarray | None, time_parts: bool) -> Schema:
+    """Describe the selected columns from the rows marked in `counted`, or from all if it is None."""
+    source, rows, matrix, names, keeps_names, categorical, text = features
+    described = {}
+    if matrix is None:
+        described = survey_columns(rows, names, categorical, counted, time_parts, text)
+        for index, name in enumerate(names):
+            if (reading := source.reading_of(name)) != NUMBER.reading:
+                described[index] = replace(described.get(index, NUMBER), reading=reading)
+    return Schema(features.n_columns, names if keeps_names else None, described)
 
 
 def survey_columns(
@@ -204,13 +217,6 @@ def _counted_arrays(
                 yield name, array if counted is None else array.filter(counted[row : row + len(array)])
                 row += len(array)
         start += len(table)
-
-
-def is_exact(integers: np.ndarray) -> bool:
-    """Tell whether float64 keeps all of these apart."""
-    return not (
-        integers.min(initial=0).item() < -_EXACT_INTEGERS or integers.max(initial=0).item() > _EXACT_INTEGERS
-    )
 
 
 def _distinct(integers: np.ndarray) -> np.ndarray:

@@ -16,6 +16,19 @@ _BUFFER_BYTES = 2**16  # for each column; without a buffer, Arrow reads a row gr
 _THREADED_ROWS = 2000  # handing a shorter column to a thread costs more than decoding it
 
 
+def format_of(file: File) -> str:
+    """Return "parquet", "arrow" or "csv", by a file's first bytes."""
+    with file.open() as stream:
+        start = stream.read(6)
+    if not start:
+        raise ValueError(f"{file.path} is empty.")
+    if start.startswith(b"PK\x03\x04"):
+        raise ValueError(f"{file.path} is a spreadsheet or a zip archive. Save it as CSV, or unpack it.")
+    if start == b"ARROW1" or start.startswith(b"\xff\xff\xff\xff"):
+        return "arrow"
+    return "parquet" if start.startswith(b"PAR1") or file.path.endswith(".parquet") else "csv"
+
+
 class ParquetPart(Source):
     """One Parquet file."""
 

@@ -1,22 +1,15 @@
 """Parquet, Arrow IPC and CSV files as one source: alone, in a list, or in a folder with hive partitions."""
 
-import os
-from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from fastforest.data import values
 from fastforest.data.limits import HOLD_BYTES
-from fastforest.data.sources.file_formats import ArrowPart, ParquetPart
-from fastforest.data.sources.folders import list_paths
 from fastforest.data.sources.source import Source, TableSource, quoted
 from fastforest.data.sources.stored_file import File
 from fastforest.data.text import Reading, parse_any, typed
-
-if TYPE_CHECKING:
-    from fastforest.data.sources.table import Table
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -26,7 +19,8 @@ class FileSource(Source):
 
     def __init__(self, files: list[File], parts: list[Source]) -> None:
         self.files, self.parts = files, parts
-        self.partitions = _partition_columns(files, parts[0].names)
+        self._partition_cells = _partition_cells(files, parts[0].names)
+        self.expect({}, {})
         later = dict.fromkeys(name for part in parts[1:] for name in part.names)
         first = set(parts[0].names)
         self.names = [*parts[0].names, *(name for name in later if name not in first), *self.partitions]
@@ -36,43 +30,39 @@ class FileSource(Source):
         counts = [part.n_rows for part in parts if part.n_rows is not None]
         self.n_rows = sum(counts) if len(counts) == len(parts) else None
 
-    def expect(self, kinds: dict[str, str]) -> None:
-        """Let the kinds seen at fit decide how folder names are read."""
-        text = {name for name, kind in kinds.items() if kind in ("text", "exact text")}
-        dates = {name for name, column in self.partitions.items() if pa.types.is_timestamp(column.type)}
-        text |= {name for name in dates if kinds.get(name) == "codes"}
-        self.partitions = _partition_columns(self.files, self.parts[0].names, text)
+    def expect(self, kinds: dict[str, str], readings: Mapping[str, Reading]) -> None:
+        """Read folder names as they were read at fit."""
+        self.partitions = {
+            name: _partition_values(cells, kinds.get(name), readings.get(name))
+            for name, cells in self._partition_cells.items()
+        }
 
-    def expect_readings(self, readings: Mapping[str, Reading]) -> None:
-        """Read numbers in folder names as they were written at fit, where they fit that reading."""
-        cells = _partition_columns(self.files, self.parts[0].names, self.partitions)
-        for name in self.partitions.keys() & readings.keys():
-            if values.family(self.partitions[name].type) == "number":
-                parsed = parse_any(readings[name].cleaned(cells[name]), readings[name].number_forms())
-                self.partitions[name] = self.partitions[name] if parsed is None else parsed
-
-    def _stored(self, names: list[str]) -> list[str]:
+    def stored_columns(self, names: list[str]) -> list[str]:
+        """Return those columns that are not in folder names, which every file must have."""
         # Some column must be read to learn the number of rows.
-        return [name for name in names if name not in self.partitions] or self.parts[0].names[:1]
-
-    def _common_types(self, stored: list[str]) -> dict[str, pa.DataType]:
-        for file, part in zip(self.files, self.parts, strict=True):
+        stored = [name for name in names if name not in self.partitions] or self.parts[0].names[:1]
+        for file, part in zip(self.files, self.parts, strict=True) if len(self.parts) > 1 else ():
             part.require(stored, f"columns in {file.path}")
-        by_part = [part.types(stored) for part in self.parts]
-        return {name: _common_type(name, types) for name, *types in zip(stored, *by_part, strict=True)}
+        return stored
+
+    def with_partitions(self, table: pa.Table, index: int, names: list[str]) -> pa.Table:
+        """Return the columns `names`, given the stored columns of some rows of one file."""
+        for name in self.partitions.keys() & names:
+            table = table.append_column(name, self.partitions[name].take(np.full(len(table), index)))
+        return table.select(names) if self.partitions else table
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns of each file in turn."""
-        stored = self._stored(names)
-        common = pa.schema(self._common_types(stored)) if len(self.parts) > 1 else None
+        stored = self.stored_columns(names)
+        common = self._common_schema(stored) if len(self.parts) > 1 else None
         for index, part in enumerate(self.parts):
             for table in part.read(stored):
-                if common is not None:
-                    table = _cast(table, common, self.files[index].path)
-                for name in self.partitions.keys() & names:
-                    column = self.partitions[name].take(np.full(len(table), index))
-                    table = table.append_column(name, column)
-                yield table.select(names) if self.partitions else table
+                table = table if common is None else _cast(table, common, self.files[index].path)
+                yield self.with_partitions(table, index, names)
+
+    def _common_schema(self, stored: list[str]) -> pa.Schema:
+        by_column = zip(stored, *(part.types(stored) for part in self.parts), strict=True)
+        return pa.schema({name: _common_type(name, types) for name, *types in by_column})
 
     def hold(self, names: list[str]) -> Source:
         """Keep the columns if they are small once decoded."""
@@ -125,46 +115,20 @@ def _cast_column(column: pa.ChunkedArray, common: pa.DataType) -> pa.ChunkedArra
     return pa.chunked_array([values.decoded(array).cast(common) for array in values.chunks(column)], common)
 
 
-def _partition_columns(
-    files: list[File], stored: list[str], text: Collection[str] = ()
-) -> dict[str, pa.Array]:
-    """Return each partition key's value for each file."""
+def _partition_cells(files: list[File], stored: list[str]) -> dict[str, pa.Array]:
+    """Return each partition key's text for each file."""
     columns = {}
     for key in dict.fromkeys(key for file in files for key in file.partition if key not in stored):
-        cells = [file.partition.get(key, _NULL_PARTITION) for file in files]
-        column = pa.array([None if cell == _NULL_PARTITION else cell for cell in cells], pa.string())
-        columns[key] = column if key in text else typed(column)
+        cells = (file.partition.get(key) for file in files)
+        columns[key] = pa.array([None if cell == _NULL_PARTITION else cell for cell in cells], pa.string())
     return columns
 
 
-def open_files(table: "Table") -> Source:
-    """Return the reader for a table whose source is one or more paths."""
-    paths = table.source if isinstance(table.source, list | tuple) else [table.source]
-    files, skipped = list_paths(map(os.fspath, paths), table.filesystem)
-    source = _open_listed(files, table)
-    source.skipped_files = skipped
-    return source
-
-
-def _open_listed(files: list[File], table: "Table") -> Source:
-    formats = {table.format or _format_of(file) for file in files}
-    if len(formats) > 1:
-        raise ValueError(f"The files must have one format, but are a mix of {quoted(sorted(formats))}.")
-    if formats == {"csv"}:
-        from fastforest.data.sources.csv.reader import CsvSource
-
-        return CsvSource(files, table)
-    part_type = ParquetPart if formats == {"parquet"} else ArrowPart
-    return FileSource(files, [part_type(file) for file in files])
-
-
-def _format_of(file: File) -> str:
-    with file.open() as stream:
-        start = stream.read(6)
-    if not start:
-        raise ValueError(f"{file.path} is empty.")
-    if start.startswith(b"PK\x03\x04"):
-        raise ValueError(f"{file.path} is a spreadsheet or a zip archive. Save it as CSV, or unpack it.")
-    if start == b"ARROW1" or start.startswith(b"\xff\xff\xff\xff"):
-        return "arrow"
-    return "parquet" if start.startswith(b"PAR1") or file.path.endswith(".parquet") else "csv"
+def _partition_values(cells: pa.Array, kind: str | None, reading: Reading | None) -> pa.Array:
+    parsed = typed(cells)
+    if kind in ("text", "exact text") or (kind == "codes" and pa.types.is_timestamp(parsed.type)):
+        return cells
+    if reading is None or values.family(parsed.type) != "number":
+        return parsed
+    as_at_fit = parse_any(reading.cleaned(cells), reading.number_forms())
+    return parsed if as_at_fit is None else as_at_fit

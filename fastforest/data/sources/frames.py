@@ -8,13 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from fastforest.data.sources.matrices import to_arrow
-from fastforest.data.sources.source import Source, generated_names, held, index_columns
+from fastforest.data.sources.source import Source, generated_names, index_columns
 
 _WIDENED_CELLS = 2**22
+_CATEGORIES_AS_TEXT = ("interval", "period", "mixed", "mixed-integer")
 
 
 class PandasSource(Source):
     """A pandas frame. Its index is no column, and only the columns asked for are converted."""
+
+    converts_on_read = True
 
     def __init__(self, frame: Any) -> None:
         labels = frame.columns.tolist()
@@ -24,10 +27,7 @@ class PandasSource(Source):
         self.n_rows = len(frame)
 
     def _select(self, names: list[str]) -> Any:
-        if names == self.names:
-            return self.frame
-        position = {name: index for index, name in enumerate(self.names)}
-        return self.frame.take([position[name] for name in names], axis=1)
+        return self.frame if names == self.names else self.frame.take(self.positions(names), axis=1)
 
     def matrix(self, names: list[str]) -> np.ndarray | None:
         """Return the columns as one array if they share a numeric NumPy dtype, or are cheap to widen."""
@@ -48,22 +48,13 @@ class PandasSource(Source):
         columns = zip(names, self._select(names).items(), strict=True)
         yield pa.table([series_to_arrow(series, name) for name, (_, series) in columns], names=names)
 
-    def hold(self, names: list[str]) -> Source:
-        """Convert the columns once."""
-        return held(self, names)
-
 
 def series_to_arrow(series: Any, name: str) -> pa.Array | pa.ChunkedArray:
     """Convert a pandas Series."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return to_arrow(series.to_numpy(), name)
-    if dtype.name == "category" and dtype.categories.inferred_type in (
-        "interval",
-        "period",
-        "mixed",
-        "mixed-integer",
-    ):
+    if dtype.name == "category" and dtype.categories.inferred_type in _CATEGORIES_AS_TEXT:
         series = series.cat.rename_categories(str)
     elif dtype.name.startswith("Sparse"):
         series = series.sparse.to_dense()
@@ -76,6 +67,8 @@ def series_to_arrow(series: Any, name: str) -> pa.Array | pa.ChunkedArray:
 class PolarsSource(Source):
     """A polars frame, eager or lazy."""
 
+    converts_on_read = True
+
     def __init__(self, frame: Any) -> None:
         self.frame = frame
         self.is_lazy = hasattr(frame, "collect")
@@ -87,17 +80,14 @@ class PolarsSource(Source):
         frame = self.frame
         if names != self.names:
             # By position, because polars reads some names as patterns.
-            position = {name: index for index, name in enumerate(self.names)}
-            frame = frame.select(sys.modules["polars"].nth([position[name] for name in names]))
+            frame = frame.select(sys.modules["polars"].nth(self.positions(names)))
         yield pa.RecordBatchReader.from_stream(frame.collect() if self.is_lazy else frame).read_all()
-
-    def hold(self, names: list[str]) -> Source:
-        """Convert the columns once."""
-        return held(self, names)
 
 
 class StreamSource(Source):
     """An Arrow stream, which may give its rows only once."""
+
+    converts_on_read = True
 
     def __init__(self, stream: Any) -> None:
         self.reader = pa.RecordBatchReader.from_stream(stream)
@@ -107,10 +97,6 @@ class StreamSource(Source):
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns of the batches that the stream has left."""
         return as_tables(self.reader, self.reader.schema, names)
-
-    def hold(self, names: list[str]) -> Source:
-        """Keep the rows, whatever their size."""
-        return held(self, names)
 
 
 def as_tables(batches: Iterable[pa.RecordBatch], schema: pa.Schema, names: list[str]) -> Iterator[pa.Table]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from fastforest.data.limits import block_rows
-from fastforest.data.sources.source import Source, generated_names, held
+from fastforest.data.sources.source import Source, generated_names
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
@@ -32,6 +32,7 @@ class MatrixSource(Source):
             )
         self.n_rows, self.n_columns = self.values.shape
         self.is_numeric = self.values.dtype.kind in "fiub"
+        self.converts_on_read = not self.is_numeric
 
     @cached_property
     def names(self) -> list[str]:  # type: ignore[override]
@@ -56,10 +57,6 @@ class MatrixSource(Source):
         for start in range(0, max(len(self.values), 1), step):
             rows = self.values[start : start + step]
             yield pa.table([to_arrow(rows[:, int(name[1:])], name) for name in names], names=names)
-
-    def hold(self, names: list[str]) -> Source:
-        """Convert objects once."""
-        return self if self.is_numeric else held(self, names)
 
 
 def _as_array(X: Any) -> np.ndarray:

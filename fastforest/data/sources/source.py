@@ -23,6 +23,8 @@ class Source:
         The first row of a CSV file, if it was judged to be data and not names.
     stores_no_types : bool
         Whether some values are stored as text of no stated type, so that `expect` matters.
+    converts_on_read : bool
+        Whether `read` converts data in memory or uses up a stream, so that it should be called only once.
     left_out : set of str
         Columns that are no features, such as a pandas index, but can be read by name.
     dropped : list of str
@@ -39,6 +41,7 @@ class Source:
     has_names = True
     first_row: Sequence[str] = ()
     stores_no_types = False
+    converts_on_read = False
     left_out: Collection[str] = frozenset()
     dropped: Sequence[str] = ()
     skipped_files: Sequence[str] = ()
@@ -55,21 +58,18 @@ class Source:
 
     def hold(self, names: list[str]) -> "Source":
         """Return a source from which these columns can be read many times, cheaply if they are small."""
-        return self
+        return held(self, names) if self.converts_on_read else self
 
     def matrix(self, names: list[str]) -> Any:
         """Return these columns as a numeric matrix if they are stored as one, or else None."""
         return None
 
-    def expect(self, kinds: dict[str, str]) -> None:
-        """Take the kinds that columns had at fit, in a source that stores no types.
+    def expect(self, kinds: dict[str, str], readings: Mapping[str, Reading]) -> None:
+        """Take the kinds that columns had at fit, and how they were written, in a source that parses text.
 
         "exact text" and "verbatim" both ask for cells as written, neither trimmed nor read as missing.
         At fit, "codes" are numbers or text but never dates, and a "target" may be anything.
         """
-
-    def expect_readings(self, readings: Mapping[str, Reading]) -> None:
-        """Take the way in which columns were written at fit, in a source that parses text."""
 
     def reading_of(self, name: str) -> Reading:
         """Return how a column that has been read was written."""
@@ -82,6 +82,11 @@ class Source:
     def feature_names(self) -> list[str]:
         """Return the names that are not left out."""
         return [name for name in self.names if name not in self.left_out] if self.left_out else self.names
+
+    def positions(self, names: list[str]) -> list[int]:
+        """Return where these columns are."""
+        position = {name: index for index, name in enumerate(self.names)}
+        return [position[name] for name in names]
 
     def require(self, names: Sequence[str], purpose: str) -> None:
         """Raise ValueError unless each name is that of exactly one column."""

@@ -5,17 +5,15 @@ import io
 import re
 from itertools import groupby, islice, pairwise
 from statistics import median_high, mode
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import ftfy
 import numpy as np
 
+from fastforest.data.sources.options import Table
 from fastforest.data.sources.source import generated_names, quoted
 from fastforest.data.strays import DATE_LIKE
 from fastforest.data.text import MISSING_MARKERS
-
-if TYPE_CHECKING:
-    from fastforest.data.sources.table import Table
 
 SAMPLE_BYTES = 4 * 2**20
 _LEAST_LINES, _MORE_LINES, _ENOUGH_BYTES = 30, 170, 2**15
@@ -50,7 +48,7 @@ class Layout(NamedTuple):
         return {mark for mark, fraction in _CLEAR_FRACTIONS.items() if any(map(fraction.fullmatch, cells))}
 
 
-def find_layout(sample: bytes, table: "Table", path: str) -> Layout:
+def find_layout(sample: bytes, table: Table, path: str) -> Layout:
     """Work out from a file's first bytes whatever the table's options leave open."""
     encoding, skipped = table.encoding or _encoding(sample, path), table.skip_rows or 0
     lines = _first_lines(sample, encoding, skipped, path)

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, islice, pairwise
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -21,14 +20,12 @@ from pyarrow import csv
 from fastforest.data.limits import BLOCK_BYTES
 from fastforest.data.sources.csv.cells import FormFinder
 from fastforest.data.sources.csv.layout import SAMPLE_BYTES, find_layout
-from fastforest.data.sources.csv.rows import RunningSums, check_last_row, check_quotes
+from fastforest.data.sources.csv.rows import check_last_row, check_quotes, checked_for_total
 from fastforest.data.sources.files import FileSource, held_if_small
+from fastforest.data.sources.options import Table
 from fastforest.data.sources.source import Source
 from fastforest.data.sources.stored_file import File
 from fastforest.data.text import MISSING_MARKERS, Form, Reading
-
-if TYPE_CHECKING:
-    from fastforest.data.sources.table import Table
 
 _TEXT = pa.string()
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
@@ -39,7 +36,7 @@ _BLOCK_BYTES_PER_COLUMN = 2**11  # so that a wide file's blocks have enough rows
 class CsvPart(Source):
     """One CSV file, with text in all columns but those that `numbers` gives a type."""
 
-    def __init__(self, file: File, table: "Table") -> None:
+    def __init__(self, file: File, table: Table) -> None:
         self.file, self.options = file, table
         with file.blamed(), self._bytes() as stream:
             self.layout = find_layout(stream.read(SAMPLE_BYTES), table, file.path)
@@ -61,15 +58,10 @@ class CsvPart(Source):
         if self.n_blank_rows:
             yield f"{self.n_blank_rows:,} blank row{'s' * (self.n_blank_rows > 1)} of {name}"
 
-    def types(self, names: list[str]) -> list[pa.DataType]:
-        """Return the type in which each column is read."""
-        return [self.numbers.get(name, _TEXT) for name in names]
-
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns, without the rows that are blank in every column."""
         layout, keys = self.layout, [str(index) for index in range(len(self.names))]
-        position = {name: index for index, name in enumerate(self.names)}
-        wanted = [position[name] for name in names]
+        wanted = self.positions(names)
         block_size = min(max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(keys)), 2**30)
         options = (
             csv.ReadOptions(column_names=keys, skip_rows=layout.n_lines_above_rows, block_size=block_size),
@@ -82,7 +74,9 @@ class CsvPart(Source):
                 ),
             ),
             csv.ConvertOptions(
-                column_types=dict(zip(keys, self.types(self.names), strict=True)),
+                column_types=dict(
+                    zip(keys, (self.numbers.get(name, _TEXT) for name in self.names), strict=True)
+                ),
                 null_values=["", *MISSING_MARKERS],
                 decimal_point=self.decimal,
             ),
@@ -178,63 +172,34 @@ def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.filter(pc.invert(blank))
 
 
-class _ParsedPart(Source):
-    """The `cells` of one file, with some columns cleaned by a reading and parsed by a form."""
-
-    def __init__(self, part: CsvPart, cells: Source, parsers: dict[str, tuple[Reading, Form | None]]) -> None:
-        self.part, self.cells, self.parsers, self.names = part, cells, parsers, part.names
-
-    def types(self, names: list[str]) -> list[pa.DataType]:
-        forms = {name: form.type for name, (_, form) in self.parsers.items() if form}
-        return [forms.get(name, kind) for name, kind in zip(names, self.part.types(names), strict=True)]
-
-    def read(self, names: list[str]) -> Iterator[pa.Table]:
-        sums = RunningSums(pa.schema(zip(names, self.types(names), strict=True)))
-        for table in self.cells.read(names):
-            table = pa.table(list(map(self._parsed, names, table.columns)), names) if self.parsers else table
-            if self.part.options.skip_footer is None:
-                sums.add(table)
-            yield table
-        sums.check(self.part.file.path)
-
-    def _parsed(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        if name not in self.parsers:
-            return cells
-        reading, form = self.parsers[name]
-        return form.parse(reading.cleaned(cells)) if form else reading.cleaned(cells)
-
-
 class CsvSource(Source):
     """CSV files with typed columns."""
 
     stores_no_types = True
 
-    def __init__(self, files: list[File], table: "Table") -> None:
-        self.files, self.parts = files, [CsvPart(file, table) for file in files]
-        whole = FileSource(files, list(self.parts))
+    def __init__(self, files: list[File], table: Table) -> None:
+        self.parts = [CsvPart(file, table) for file in files]
+        self.files = whole = FileSource(files, list(self.parts))
         self.names, self.has_names, self.first_row = whole.names, whole.has_names, whole.first_row
-        self.left_out, self.partitions = whole.left_out, set(whole.partitions)
+        self.left_out, self.options, self.layout = whole.left_out, table, self.parts[0].layout
         missing = None if table.missing is None else tuple(table.missing)
         self.stated = Reading(table.decimal or "", table.thousands or "", table.date_format or "", missing)
         self.kinds = dict.fromkeys(table.text or (), "text")
-        self.fitted: Mapping[str, Reading] = {}
+        self.expect({}, {})
         self.forms: dict[str, Form | None] = {}
         self.numbers: dict[str, pa.DataType] = {}
-        self.may_hold = sum(file.size for file in files) <= BLOCK_BYTES
-        self.layout = self.parts[0].layout
+        self.n_bytes = sum(file.size for file in files)
+        self.may_hold = self.n_bytes <= BLOCK_BYTES
         self.clear_marks = self.layout.decimal_marks()
         self.marks = self.clear_marks or {"," if self.layout.delimiter == ";" else "."}
         self.decimal = table.decimal or max(self.marks)
         for part in self.parts:
             part.numbers, part.decimal = self.numbers, self.decimal
 
-    def expect(self, kinds: dict[str, str]) -> None:
-        """Let the kinds seen at fit decide how columns are read."""
-        self.kinds = kinds | self.kinds
-
-    def expect_readings(self, readings: Mapping[str, Reading]) -> None:
-        """Let the readings of the fit stand in for options that are not given."""
-        self.fitted = readings
+    def expect(self, kinds: dict[str, str], readings: Mapping[str, Reading]) -> None:
+        """Let the kinds and readings of the fit stand in for options that are not given."""
+        self.kinds, self.fitted = kinds | self.kinds, readings
+        self.files.expect(self.kinds, readings)
 
     def reading_of(self, name: str) -> Reading:
         """Return what must be known to read more of a column in the same way."""
@@ -251,26 +216,31 @@ class CsvSource(Source):
 
     def hold(self, names: list[str]) -> Source:
         """Keep the columns if they are small."""
-        self.may_hold = True
+        # Each file's allowance is that of all, so many files are held only if they are small together.
+        self.may_hold = len(self.parts) == 1 or self.n_bytes <= 4 * BLOCK_BYTES
         return held_if_small(self, names)
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns, parsed."""
-        stored = [name for name in names if name not in self.partitions] or self.names[:1]
-        for part in self.parts[1:] and self.parts:
-            part.require(stored, f"columns in {part.file.path}")
+        stored = self.files.stored_columns(names)
         typed = [name for name in stored if self.kinds.get(name) not in ("verbatim", "exact text")]
         unknown = [name for name in typed if name not in self.forms and name not in self.numbers]
-        cells = self._settle_types([name for name in unknown if self.kinds.get(name) != "text"], stored)
-        parsers = {
-            name: (self._reading(name), self.forms.get(name)) for name in typed if name not in self.numbers
-        }
-        whole = FileSource(
-            self.files, [_ParsedPart(*pair, parsers) for pair in zip(self.parts, cells, strict=True)]
-        )
-        whole.expect(self.kinds)
-        whole.expect_readings(self.fitted)
-        yield from whole.read(names)
+        by_file = self._settle_types([name for name in unknown if self.kinds.get(name) != "text"], stored)
+        as_text = set(typed).difference(self.numbers)
+        for index, cells in enumerate(by_file):
+            tables: Iterator[pa.Table] = (self._parsed(table, as_text) for table in cells.read(stored))
+            if self.options.skip_footer is None:
+                tables = checked_for_total(tables, self.parts[index].file.path)
+            yield from (self.files.with_partitions(table, index, names) for table in tables)
+
+    def _parsed(self, table: pa.Table, names: set[str]) -> pa.Table:
+        if not names:
+            return table
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        for name in filter(names.__contains__, columns):
+            cells, form = self._reading(name).cleaned(columns[name]), self.forms.get(name)
+            columns[name] = form.parse(cells) if form else cells
+        return pa.table(columns)
 
     def _reading(self, name: str) -> Reading:
         return self.fitted[name].overridden(self.stated) if name in self.fitted else self.stated
@@ -278,7 +248,7 @@ class CsvSource(Source):
     def _likely_numbers(self, names: list[str]) -> dict[str, pa.DataType]:
         """Return the types of the columns whose first cells are plain numbers in the usual form."""
         # The first rows of a short file include its footer, whose means would make integers look like floats.
-        examples = [] if self.parts[0].options.skip_footer else self.layout.examples
+        examples = [] if self.options.skip_footer else self.layout.examples
         columns = dict(zip(self.layout.names, map("\n".join, zip(*examples, strict=True)), strict=False))
         markers = "|".join(map(re.escape, ("", *MISSING_MARKERS)))
         plain = re.compile(rf"(?:(?:-?\d{{1,18}}(?:[{self.decimal}]\d+)?(?:[eE][-+]?\d+)?|{markers})\n)*+")
@@ -309,11 +279,7 @@ class CsvSource(Source):
         return self._choose_forms(unknown, wanted) if unknown else list(self.parts)
 
     def _choose_forms(self, unknown: list[str], wanted: list[str]) -> list[Source]:
-        # Each file's allowance is that of all, so many files are held only if they are small together.
-        may_hold = self.may_hold and (
-            len(self.files) == 1 or sum(f.size for f in self.files) <= 4 * BLOCK_BYTES
-        )
-        cells = [held_if_small(part, wanted) if may_hold else part for part in self.parts]
+        cells = [held_if_small(part, wanted) if self.may_hold else part for part in self.parts]
         finders = [
             FormFinder(name, self.kinds.get(name), self.stated, self.fitted.get(name, Reading()))
             for name in unknown

@@ -1,6 +1,8 @@
 """Refuse rows of a CSV file that may be no data, or that a stray quote has merged."""
 
 import re
+from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -54,34 +56,30 @@ def _is_ever_filled(cells: pa.Array) -> bool:
     return any(cell not in (None, "") for cell in cells.to_pylist())
 
 
-class RunningSums:
-    """Adds up a file's numbers, to tell whether its last row is their total."""
-
-    def __init__(self, schema: pa.Schema) -> None:
-        numeric = [f.name for f in schema if pa.types.is_integer(f.type) or pa.types.is_floating(f.type)]
-        self.names = numeric[:_MOST_SUMMED_COLUMNS]
-        self.sums, self.peaks, self.last = np.zeros((3, len(self.names)))
-
-    def add(self, table: pa.Table) -> None:
-        """Take in more rows, keeping the last apart."""
-        for index, name in enumerate(self.names if len(table) else ()):
-            cells = np.concatenate([self.last[index : index + 1], table[name].to_numpy()])
+def checked_for_total(tables: Iterator[pa.Table], path: str) -> Iterator[pa.Table]:
+    """Pass on a file's tables, and then refuse a last row that holds the sums of the others."""
+    first = next(tables)
+    names = [f.name for f in first.schema if pa.types.is_integer(f.type) or pa.types.is_floating(f.type)]
+    sums, peaks, last = np.zeros((3, len(names := names[:_MOST_SUMMED_COLUMNS])))
+    for table in chain([first], tables):
+        for index, name in enumerate(names if len(table) else ()):
+            cells = np.concatenate([last[index : index + 1], table[name].to_numpy()])
             cells[~np.isfinite(cells)] = 0
-            self.sums[index] += cells[:-1].sum()
-            self.peaks[index] = max(self.peaks[index], cells[:-1].max(), -cells[:-1].min())
-            self.last[index] = cells[-1]
+            sums[index] += cells[:-1].sum()
+            peaks[index], last[index] = max(peaks[index], cells[:-1].max(), -cells[:-1].min()), cells[-1]
+        yield table
+    if (is_total := _are_totals(last, sums, peaks)).any():
+        raise ValueError(
+            f"In the last row of {path}, {names[is_total.argmax()]!r} is the sum of the rows above, so that "
+            f"row may be a total. {_FOOTER_ADVICE}"
+        )
 
-    def check(self, path: str) -> None:
-        """Refuse a last row that equals the sums more clearly than small counts do by chance."""
-        size = np.abs(self.last)
-        is_sum = (size > 0) & np.isclose(self.last, self.sums, rtol=2e-3, atol=0)  # cells may be rounded
-        is_exact = np.isclose(self.last, self.sums, rtol=1e-9, atol=0) & ((size % 1 > 0) | (size > 1000))
-        is_most = 2 * is_sum.sum() >= np.count_nonzero(size)
-        is_telling = (size > (2 if is_most else 5) * self.peaks) | (is_exact & (size != self.peaks) & is_most)
-        if is_most and is_sum.sum() > 1:
-            is_telling |= size > self.peaks
-        if (found := np.flatnonzero(is_sum & is_telling)).size:
-            raise ValueError(
-                f"In the last row of {path}, {self.names[found[0]]!r} is the sum of the rows above, so that "
-                f"row may be a total. {_FOOTER_ADVICE}"
-            )
+
+def _are_totals(last: np.ndarray, sums: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """Mark the cells that equal the sums above them more clearly than small counts do by chance."""
+    size = np.abs(last)
+    is_sum = (size > 0) & np.isclose(last, sums, rtol=2e-3, atol=0)  # cells may be rounded
+    is_exact = np.isclose(last, sums, rtol=1e-9, atol=0) & ((size % 1 > 0) | (size > 1000))
+    if 2 * is_sum.sum() < np.count_nonzero(size):
+        return is_sum & (size > 5 * peaks)
+    return is_sum & ((size > (1 if is_sum.sum() > 1 else 2) * peaks) | (is_exact & (size != peaks)))
