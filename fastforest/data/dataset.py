@@ -5,12 +5,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fastforest.data import targets
+from fastforest.data.aliases import Block, ColumnChoice, Data, PerRow
 from fastforest.data.encoding.blocks import block_maker
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.encoding.selection import named_columns, select_features
@@ -50,22 +50,22 @@ class Dataset:
     schema: Schema
     n_rows: int
     n_dropped: int
-    y: Any
+    y: PerRow
     target_names: list[str] | None
     sample_weight: np.ndarray | None
     groups: np.ndarray | None
-    blocks: Callable[[], Iterator[Any]] = field(repr=False)
+    blocks: Callable[[], Iterator[Block]] = field(repr=False)
     kept: np.ndarray | None = None
     left_out: dict[str, list[str]] = field(default_factory=lambda: {"lines": [], "files": [], "columns": []})
 
 
 def read_training(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    groups: Any = None,
+    X: Data,
+    y: PerRow,
+    sample_weight: PerRow = None,
+    groups: PerRow = None,
     *,
-    categorical_features: Any = None,
+    categorical_features: ColumnChoice = None,
     drop_missing_target: bool = False,
     time_parts: bool = True,
     has_weight: Callable[[np.ndarray], np.ndarray | None] | None = None,
@@ -137,7 +137,7 @@ def unused_columns(source: Source, taken: list[str]) -> list[str]:
 
 
 def choose_features(
-    source: Source, given: dict[str, Any], categorical_features: Any
+    source: Source, given: dict[str, PerRow], categorical_features: ColumnChoice
 ) -> tuple[list[str], list[str], set[int]]:
     """Return a table's feature columns, those that the values of `given` name, and the categories' places."""
     named = targets.columns_by_role(given, source)
@@ -145,7 +145,7 @@ def choose_features(
     return features.names, named_columns(named), features.categorical
 
 
-def with_features(dataset: Dataset, X: Any, categorical_features: Any, time_parts: bool) -> Dataset:
+def with_features(dataset: Dataset, X: Data, categorical_features: ColumnChoice, time_parts: bool) -> Dataset:
     """Return a dataset with the same rows, whose features are the columns of `X`."""
     features = select_features(open_source(X), {}, categorical_features)
     if (n_read := features.count_rows()) != dataset.n_rows + dataset.n_dropped:

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +11,8 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fastforest.data import values
+from fastforest.data.aliases import Data, Frame, Series
 from fastforest.data.encoding.columns import Column
-from fastforest.data.encoding.exact_integers import Anchors
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.sources.frames import PandasSource, PolarsSource, series_to_arrow
 from fastforest.data.sources.matrices import MatrixSource
@@ -25,13 +24,13 @@ _Change = tuple[int, np.ndarray, pa.Array]
 """A column's position, the rows to fill and their values."""
 
 
-def refuse_sparse(X: Any) -> None:
+def refuse_sparse(X: Data) -> None:
     """Raise TypeError for a sparse matrix, whose absent cells are zeros and not missing."""
     if sparse.issparse(X.source if isinstance(X, Table) else X):
         raise TypeError("A sparse matrix cannot be filled, as its absent cells are zeros. Pass X.toarray().")
 
 
-def rereadable(X: Any) -> Any:
+def rereadable(X: Data) -> Data:
     """Return `X`, with the rows of a one-shot stream held in a table."""
     if isinstance(X, Table):
         return replace(X, source=rereadable(X.source))
@@ -42,7 +41,7 @@ def rereadable(X: Any) -> Any:
 class Filling:
     """One input, read once: its encoded `matrix`, and the way back to a table of its own kind."""
 
-    def __init__(self, X: Any, schema: Schema, owner: str) -> None:
+    def __init__(self, X: Data, schema: Schema, owner: str) -> None:
         refuse_sparse(X)
         self._X, self._schema = X.source if isinstance(X, Table) else X, schema
         self._given = open_source(X)
@@ -56,7 +55,7 @@ class Filling:
             self._source = held(self._given, self._given.names)
         self.matrix = np.concatenate(list(schema.blocks(self._source, self._names)), dtype=np.float64)
 
-    def filled(self, matrix: np.ndarray, container: str) -> Any:
+    def filled(self, matrix: np.ndarray, container: str) -> Data:
         """Return a copy of the input whose empty cells have their values in `matrix`.
 
         `container` is the setting of scikit-learn's `set_output`. That names columns by their place, so
@@ -127,7 +126,7 @@ def decode(column: Column, encoded: np.ndarray, like: pa.DataType) -> pa.Array:
         except pa.ArrowException:
             return levels
     if column.anchors:
-        exact = pa.array(Anchors(column.anchors, column.kind != "number").decode(encoded))
+        exact = pa.array(column.exact.decode(encoded))
         if like == exact.type or (values.family(like) == column.kind and getattr(like, "unit", "") == "ns"):
             return exact.cast(like)
     if column.kind != "number":
@@ -143,7 +142,7 @@ def decode(column: Column, encoded: np.ndarray, like: pa.DataType) -> pa.Array:
     return pa.array(encoded).cast(like if pa.types.is_floating(like) else pa.float64())
 
 
-def _whole(numbers: np.ndarray, dtype: Any) -> np.ndarray:
+def _whole(numbers: np.ndarray, dtype: type[np.integer]) -> np.ndarray:
     limits = np.iinfo(dtype)
     # The largest 64-bit integers round up, out of range, on their way to a float.
     return np.rint(numbers).clip(limits.min, np.nextafter(limits.max + 1.0, 0)).astype(dtype)
@@ -166,14 +165,14 @@ def _fill_array(array: np.ndarray, changes: list[_Change]) -> np.ndarray:
     return filled
 
 
-def _fill_pandas(frame: Any, changes: list[_Change]) -> Any:
+def _fill_pandas(frame: Frame, changes: list[_Change]) -> Frame:
     filled = frame.copy()
     for index, rows, new in changes:
         filled.isetitem(index, _fill_series(frame.iloc[:, index], rows, new))
     return filled
 
 
-def _fill_series(series: Any, rows: np.ndarray, new: pa.Array) -> Any:
+def _fill_series(series: Series, rows: np.ndarray, new: pa.Array) -> Series:
     dtype, cells = series.dtype, new.to_pandas()
     if dtype.name.startswith("Sparse"):
         return _fill_series(series.sparse.to_dense(), rows, new).astype(dtype)
@@ -233,7 +232,7 @@ def _fill_arrow(cells: pa.ChunkedArray, rows: np.ndarray, new: pa.Array) -> pa.A
     return pa.DictionaryArray.from_arrays(indices, _cast(levels, new.type), ordered=cells.type.ordered)
 
 
-def _as_polars(table: pa.Table, like: Any) -> Any:
+def _as_polars(table: pa.Table, like: Frame) -> Frame:
     polars = sys.modules["polars"]
     frame = polars.from_arrow(table)
     for index, cells in enumerate(table.columns):

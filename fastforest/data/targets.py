@@ -1,13 +1,14 @@
 """Targets, weights and groups: the values beside the features, one per row."""
 
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from fastforest.data import values
+from fastforest.data.aliases import PerRow, Series
 from fastforest.data.sources.frames import series_to_arrow
 from fastforest.data.sources.source import Source, quoted
 from fastforest.data.sources.table import is_instance, is_single_column, open_source
@@ -21,12 +22,12 @@ class Vector(NamedTuple):
     names: list[str] | None = None
 
 
-def columns_by_role(given: dict[str, Any], source: Source) -> dict[str, list[str]]:
+def columns_by_role(given: dict[str, PerRow], source: Source) -> dict[str, list[str]]:
     """Return, for each argument that names columns, their names."""
     return {role: names for role, value in given.items() if (names := column_names(value, source))}
 
 
-def column_names(given: Any, source: Source) -> list[str]:
+def column_names(given: PerRow, source: Source) -> list[str]:
     """Return the columns that an argument names, or none if it holds the values themselves."""
     if isinstance(given, str):
         return [given]
@@ -38,7 +39,7 @@ def column_names(given: Any, source: Source) -> list[str]:
 
 
 def read_vectors(
-    given: dict[str, Any], named: dict[str, list[str]], table: Any, n_rows: int
+    given: dict[str, PerRow], named: dict[str, list[str]], table: pa.Table, n_rows: int
 ) -> dict[str, Vector]:
     """Convert the argument of each role, taking those that are `named` from `table`."""
     vectors = {}
@@ -74,7 +75,7 @@ def rows_with_target(target: Vector | None, drop: bool) -> np.ndarray | None:
     return ~target.missing
 
 
-def read_vector(given: Any, role: str) -> Vector:
+def read_vector(given: PerRow, role: str) -> Vector:
     """Convert an array-like of one or two dimensions. `role` is the argument's name, for errors."""
     if isinstance(given, np.ndarray | list | tuple):
         return _from_numpy(given, role)
@@ -128,7 +129,7 @@ def _labels(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return array.to_numpy(zero_copy_only=False), missing
 
 
-def _from_series(series: Any, role: str) -> Vector:
+def _from_series(series: Series, role: str) -> Vector:
     if is_instance(series, "pandas", "Series"):
         if isinstance(series.dtype, np.dtype):
             return _from_numpy(series.to_numpy(), role)
@@ -136,7 +137,7 @@ def _from_series(series: Any, role: str) -> Vector:
     return from_arrow(pa.chunked_array([series] if isinstance(series, pa.Array) else series), role)
 
 
-def _from_numpy(given: Any, role: str) -> Vector:
+def _from_numpy(given: PerRow, role: str) -> Vector:
     array = np.asarray(given)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {role}.")

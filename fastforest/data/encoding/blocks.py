@@ -1,10 +1,10 @@
 """Encode the selected features of the training rows, as often as they are asked for."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
+from fastforest.data.aliases import Block
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.encoding.selection import Selection
 from fastforest.data.limits import HOLD_BYTES
@@ -13,10 +13,10 @@ from fastforest.data.sources.matrices import matrix_blocks
 
 def block_maker(
     features: Selection, schema: Schema, kept: np.ndarray | None, n_rows: int
-) -> Callable[[], Iterator[Any]]:
+) -> Callable[[], Iterator[Block]]:
     """Return a function that yields the `kept` of `n_rows` rows, encoded now and once if they are small."""
 
-    def make() -> Iterator[Any]:
+    def make() -> Iterator[Block]:
         if features.matrix is None:
             return _kept_rows(schema.blocks(features.rows, features.names), kept, n_rows)
         return _kept_rows(matrix_blocks(features.matrix), kept, n_rows)
@@ -26,7 +26,7 @@ def block_maker(
     return list(make()).__iter__
 
 
-def _kept_rows(blocks: Iterator[Any], kept: np.ndarray | None, n_rows: int) -> Iterator[Any]:
+def _kept_rows(blocks: Iterator[Block], kept: np.ndarray | None, n_rows: int) -> Iterator[Block]:
     start = 0
     for block in blocks:
         stop = start + block.shape[0]

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastforest.data import values
+from fastforest.data.aliases import Json, Level
 from fastforest.data.encoding.exact_integers import Anchors
 from fastforest.data.encoding.spellings import all_folded, folded
 from fastforest.data.limits import MAX_LEVELS
@@ -54,7 +54,7 @@ class Column:
     """
 
     kind: str = "number"
-    levels: tuple[Any, ...] = ()
+    levels: tuple[Level, ...] = ()
     n_pooled: int = 0
     time_zone: str | None = None
     parts: tuple[str, ...] = ()
@@ -80,7 +80,7 @@ class Column:
         return isinstance(self.levels[0], str) if self.levels else self.was_text
 
     @cached_property
-    def code_of_level(self) -> dict[Any, float]:
+    def code_of_level(self) -> dict[Level, float]:
         """The code of each level, and NaN for None."""
         return {None: math.nan} | {level: float(code) for code, level in enumerate(self.levels)}
 
@@ -98,7 +98,7 @@ class Column:
         is_clean = all(level == level.strip() and level not in markers for level in self.levels)
         return "text" if is_clean or self.n_pooled else "exact text"
 
-    def code_of(self, key: Any) -> float:
+    def code_of(self, key: Level) -> float:
         """Return a value's code. Unseen text is tried again trimmed, and then in any case or Unicode form."""
         code = self.code_of_level.get(key)
         if code is None and self.is_text:
@@ -145,7 +145,8 @@ class Column:
         return pa.array(self.levels, pa.large_string())
 
     @cached_property
-    def _anchors(self) -> Anchors:
+    def exact(self) -> Anchors:
+        """The exact values, ready to encode with."""
         return Anchors(self.anchors, self.kind != "number")
 
     def fits_float32(self, arrow_type: pa.DataType) -> bool:
@@ -165,7 +166,7 @@ class Column:
         else:
             array = values.decoded(array)
             if self.anchors:
-                encode = self._anchors.encode_between if self.anchors_are_cuts else self._anchors.encode
+                encode = self.exact.encode_between if self.anchors_are_cuts else self.exact.encode
                 out[:, 0] = values.with_nan(encode(values.exact_values(array)), array)
             else:
                 out[:, 0] = values.numbers(array)
@@ -242,17 +243,17 @@ class Column:
         if self.kind == "category":
             return str(self.levels[int(value)]) if value < len(self.levels) else "(rare levels)"
         if self.kind == "number":
-            return str(self._anchors.value_at(value)) if self._is_anchored(value) else _number_text(value)
+            return str(self.exact.value_at(value)) if self._is_anchored(value) else _number_text(value)
         if self.kind == "duration":
             return ("-" if value < 0 else "") + str(timedelta(seconds=abs(value)))
         return self._instant_text(value)
 
     def _is_anchored(self, value: float) -> bool:
-        return bool(self.anchors) and (not self.anchors_are_cuts or value in self._anchors.positions)
+        return bool(self.anchors) and (not self.anchors_are_cuts or value in self.exact.positions)
 
     def _instant_text(self, seconds: float) -> str:
         if self._is_anchored(seconds):
-            ticks, unit, per_second = self._anchors.value_at(seconds), "ns", values.NANOSECONDS
+            ticks, unit, per_second = self.exact.value_at(seconds), "ns", values.NANOSECONDS
         elif seconds == int(seconds):
             ticks, unit, per_second = int(seconds), "s", 1
         else:
@@ -263,14 +264,14 @@ class Column:
             return f"{text}Z" if self.time_zone else text.removesuffix(" 00:00:00")
         return f"{text}{'-' if offset < 0 else '+'}{abs(offset) // 3600:02}{abs(offset) // 60 % 60:02}"
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """Return the fields that differ from a plain number's, as JSON values."""
         state = {field.name: getattr(self, field.name) for field in fields(self)}
         state["reading"] = self.reading.to_dict()
         return {key: list(value) if type(value) is tuple else value for key, value in state.items() if value}
 
     @classmethod
-    def from_dict(cls, state: Any) -> "Column":
+    def from_dict(cls, state: Json) -> "Column":
         """Rebuild a column from `to_dict`, raising ValueError if it is damaged."""
         types = dict(kind=str, levels=list, n_pooled=int, time_zone=str, parts=list, anchors=list)
         types |= dict(ordered=bool, was_text=bool, anchors_are_cuts=bool, reading=dict)
@@ -280,7 +281,7 @@ class Column:
             raise ValueError(
                 "The schema is damaged: a column has an unknown field, or one of the wrong type."
             )
-        arguments: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in state.items()}
+        arguments: dict[str, Json] = {k: tuple(v) if type(v) is list else v for k, v in state.items()}
         arguments["reading"] = Reading.from_dict(state.get("reading", {}))
         column = cls(**arguments)
         for name, is_valid in column._validity().items():
@@ -333,9 +334,9 @@ def _number_text(value: float) -> str:
     return f"{value:.0f}" if abs(value) < 1e16 and value == int(value) else f"{value:.12g}"
 
 
-def _are_plain(items: tuple[Any, ...], types: tuple[type, ...]) -> bool:
+def _are_plain(items: tuple[Json, ...], types: tuple[type, ...]) -> bool:
     return all(type(item) in types and (type(item) is not float or math.isfinite(item)) for item in items)
 
 
-def _ascending(items: tuple[Any, ...], types: tuple[type, ...]) -> bool:
+def _ascending(items: tuple[Json, ...], types: tuple[type, ...]) -> bool:
     return _are_plain(items, types) and all(before < after for before, after in pairwise(items))

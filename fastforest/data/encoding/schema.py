@@ -5,13 +5,14 @@ features, and every other column one. A *block* is a matrix of rows by features,
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from fastforest.data.aliases import Block, Data, Json
 from fastforest.data.encoding.columns import NUMBER, Column
 from fastforest.data.encoding.encoder import TableEncoder
 from fastforest.data.limits import MAX_COLUMNS, block_rows, no_rows_error
@@ -24,7 +25,7 @@ from fastforest.data.text import Reading
 class Encoded(NamedTuple):
     """A block that a schema has already made, which `Schema.encode` passes through."""
 
-    block: Any
+    block: Block
 
 
 class Schema:
@@ -133,7 +134,7 @@ class Schema:
         offset = feature - self.first_features[index]
         return column.describe(float(value), column.parts[offset - 1] if offset else None)
 
-    def is_block_of_one(self, X: Any) -> bool:
+    def is_block_of_one(self, X: Data) -> bool:
         """Tell whether `X` is one row that `encode` would return as it is."""
         return (
             type(X) is np.ndarray
@@ -142,7 +143,7 @@ class Schema:
             and self.is_plain
         )
 
-    def encode(self, X: Any, owner: str = "the model") -> Iterator[Any]:
+    def encode(self, X: Data, owner: str = "the model") -> Iterator[Block]:
         """Return the blocks of data to predict on, in row order. `owner` names the model in errors."""
         if isinstance(X, Encoded):
             return iter([X.block])
@@ -158,12 +159,12 @@ class Schema:
 
     def encode_batches(
         self,
-        X: Any,
+        X: Data,
         keep: Sequence[str] = (),
         owner: str = "the model",
         *,
         parse: Mapping[str, str] | None = None,
-    ) -> Iterator[tuple[pa.Table, Any]]:
+    ) -> Iterator[tuple[pa.Table, Block]]:
         """Yield, in constant memory, pairs of a table of the columns `keep` and the block of its rows.
 
         A kept column of a CSV file that is no feature stays text, as it was written. To have it read
@@ -178,7 +179,7 @@ class Schema:
         tables = self._tables(source, list(dict.fromkeys(names + keep)), needs_rows=parse is not None)
         return ((table.select(keep), self._encode_table(table.select(names))) for table in tables)
 
-    def blocks(self, source: Source, names: list[str]) -> Iterator[Any]:
+    def blocks(self, source: Source, names: list[str]) -> Iterator[Block]:
         """Yield the blocks of the columns of a source that stand for this schema's."""
         if self.is_plain and source.n_rows and (matrix := source.matrix(names)) is not None:
             yield from matrix_blocks(matrix)
@@ -241,13 +242,13 @@ class Schema:
             encoder = self._last_encoder = TableEncoder(self.columns, table.schema)
         return encoder(table)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """Return the schema as plain JSON values."""
         described = [[index, column.to_dict()] for index, column in self._described.items()]
         return {"n_columns": self._n_columns, "names": self.names, "described": described}
 
     @classmethod
-    def from_dict(cls, state: Any) -> "Schema":
+    def from_dict(cls, state: Json) -> "Schema":
         """Rebuild a schema from `to_dict`, raising ValueError if it is damaged."""
         if not isinstance(state, dict) or state.keys() != {"n_columns", "names", "described"}:
             raise ValueError("The schema is damaged: it does not have the expected fields.")
@@ -277,7 +278,7 @@ class Schema:
     def __hash__(self) -> int:
         return hash((self._n_columns, tuple(self._names or ()), tuple(self._not_plain.items())))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[Json], "Schema"], tuple[Json]]:
         return Schema.from_dict, (self.to_dict(),)
 
     def __repr__(self) -> str:
@@ -289,5 +290,5 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _is_list_of(items: Any, item_type: type) -> bool:
+def _is_list_of(items: object, item_type: type) -> bool:
     return type(items) is list and all(type(item) is item_type for item in items)

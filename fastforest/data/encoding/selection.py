@@ -1,9 +1,10 @@
 """Choose the feature columns of a training source, and the way in which they are read."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastforest.data.aliases import ColumnChoice, Matrix
 from fastforest.data.encoding.exact_integers import is_exact
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.limits import check_shape
@@ -19,7 +20,7 @@ class Selection(NamedTuple):
 
     source: Source
     rows: Source
-    matrix: Any
+    matrix: Matrix | None
     names: list[str]
     keeps_names: bool
     categorical: set[int]
@@ -37,7 +38,10 @@ class Selection(NamedTuple):
 
 
 def select_features(
-    source: Source, named: dict[str, list[str]], categorical_features: Any, earlier: Schema | None = None
+    source: Source,
+    named: dict[str, list[str]],
+    categorical_features: ColumnChoice,
+    earlier: Schema | None = None,
 ) -> Selection:
     """Take as features the columns that are neither left out nor `named` for a role such as "y".
 
@@ -80,13 +84,13 @@ def _feature_names(source: Source, named: dict[str, list[str]]) -> list[str]:
     return names
 
 
-def _fits_float64(matrix: Any) -> bool:
+def _fits_float64(matrix: Matrix) -> bool:
     """Tell whether float64 can stand for a matrix. A sparse one has no other way."""
     is_long = isinstance(matrix, np.ndarray) and matrix.dtype.kind in "iu" and matrix.dtype.itemsize >= 8
     return not is_long or is_exact(matrix)
 
 
-def _categorical_positions(given: Any, names: list[str]) -> set[int]:
+def _categorical_positions(given: ColumnChoice, names: list[str]) -> set[int]:
     # scikit-learn's "from_dtype" asks for what is done in any case.
     if given is None or (isinstance(given, str) and given == "from_dtype" and given not in names):
         return set()
@@ -99,7 +103,7 @@ def _categorical_positions(given: Any, names: list[str]) -> set[int]:
                 f"categorical_features is a mask of {len(items)} values, for {len(names)} features."
             )
         return {index for index, is_marked in enumerate(items) if is_marked}
-    position: dict[Any, int] = {name: index for index, name in enumerate(names)}
+    position: dict[str | int, int] = {name: index for index, name in enumerate(names)}
     position |= {index: index % len(names) for index in range(-len(names), len(names))}
     if unknown := [item for item in items if type(item) not in (str, int) or item not in position]:
         raise ValueError(

@@ -8,7 +8,6 @@ bounded, and a feature with few enough distinct values keeps every one.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -61,7 +60,7 @@ class Bins:
 
 
 def learn_bins(
-    blocks: Iterable[Any], n_levels: np.ndarray, n_workers: int, n_columns: int | None = None
+    blocks: Iterable[np.ndarray], n_levels: np.ndarray, n_workers: int, n_columns: int | None = None
 ) -> tuple[Bins, Features]:
     """Return bins for the rows of dense blocks, and the raw values that their ranks stand for.
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from fastforest.data.aliases import Block
 from fastforest.data.dataset import Dataset
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins, learn_bins
@@ -20,6 +21,10 @@ from fastforest.engine.runtime.pointers import scratch
 from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
 
+Ranks: TypeAlias = np.ndarray | SparseRanks
+# `Ranks`, too. Not the union, since a caller with dense input knows that it gets a matrix.
+TrainingRanks: TypeAlias = Any
+
 _TASK_CELLS = 2**16
 _LEAST_RAW_CELLS = 2**12
 _BLOCK_CELLS = 2**25
@@ -29,7 +34,7 @@ _CELLS_PER_ENTRY = 16  # sparse input this full is no larger as dense ranks, and
 
 def rank_training(
     dataset: Dataset, weights: np.ndarray | None, n_workers: int, n_columns: int | None = None
-) -> tuple[Bins, Features, Any]:
+) -> tuple[Bins, Features, TrainingRanks]:
     """Learn bins from the rows that have weight, and rank all rows: as a matrix, or as `SparseRanks`.
 
     `n_columns` is the width of the whole table, if the dataset holds only some of its columns.
@@ -49,7 +54,7 @@ def rank_training(
 
 
 def learn_training_bins(
-    blocks: Iterable[Any],
+    blocks: Iterable[Block],
     schema: Schema,
     weights: np.ndarray | None,
     n_workers: int,
@@ -62,8 +67,8 @@ def learn_training_bins(
 
 
 def _rank_sparse_training(
-    matrix: Any, weights: np.ndarray | None, n_workers: int
-) -> tuple[Bins, Features, Any]:
+    matrix: sparse.csr_array, weights: np.ndarray | None, n_workers: int
+) -> tuple[Bins, Features, TrainingRanks]:
     bins, features = learn_sparse_bins(matrix if weights is None else matrix[weights > 0], n_workers)
     ranks, (n_rows, n_features) = rank_sparse(matrix, bins, n_workers), matrix.shape
     if n_rows * n_features > _CELLS_PER_ENTRY * matrix.nnz:
@@ -75,7 +80,7 @@ def _rank_sparse_training(
 
 
 def rank_blocks(
-    blocks: Iterable[Any], bins: Bins, n_workers: int, reuses: bool = False
+    blocks: Iterable[Block], bins: Bins, n_workers: int, reuses: bool = False
 ) -> Iterator[np.ndarray]:
     """Yield the ranks of blocks, as dense row-major matrices of bounded size.
 
@@ -89,7 +94,7 @@ def rank_blocks(
             yield from dense_blocks(rank_sparse(block, bins, n_workers), n_rows, reuses)
 
 
-def walkable_blocks(blocks: Iterable[Any], bins: Bins, n_workers: int, keeps_raw: bool) -> Iterator[Any]:
+def walkable_blocks(blocks: Iterable[Block], bins: Bins, n_workers: int, keeps_raw: bool) -> Iterator[Ranks]:
     """Yield blocks for `mean_predictions`: sparse ones stay sparse, and with `keeps_raw` dense ones raw."""
     for block in _bounded(blocks):
         if not isinstance(block, np.ndarray):
@@ -108,11 +113,11 @@ def _rank_dense(block: np.ndarray, bins: Bins, n_workers: int) -> np.ndarray:
     return ranks
 
 
-def _block_rows(matrix: Any) -> int:
+def _block_rows(matrix: Block | Ranks) -> int:
     return max(1, _BLOCK_CELLS // matrix.shape[1])
 
 
-def _bounded(blocks: Iterable[Any]) -> Iterator[Any]:
+def _bounded(blocks: Iterable[Block]) -> Iterator[Block]:
     for block in blocks:
         step = _block_rows(block)
         if block.shape[0] <= step or not isinstance(block, np.ndarray):
@@ -121,7 +126,7 @@ def _bounded(blocks: Iterable[Any]) -> Iterator[Any]:
             yield from (block[start : start + step] for start in range(0, len(block), step))
 
 
-def _weighted_rows(blocks: Iterable[Any], weights: np.ndarray | None) -> Iterator[Any]:
+def _weighted_rows(blocks: Iterable[Block], weights: np.ndarray | None) -> Iterator[Block]:
     start = 0
     for block in _bounded(blocks):
         has_weight = None if weights is None else weights[start : start + block.shape[0]] > 0
@@ -164,7 +169,7 @@ def rank_row(bins: Bins) -> Ready:
     return Ready(ranking.find_ranks.bind(_new_job(values, ranks, bins, 1, 1)), values, ranks)
 
 
-def training_blocks(ranks: Any) -> Iterator[tuple[slice, np.ndarray]]:
+def training_blocks(ranks: Ranks) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield training ranks as `rank_blocks` would, each block with the rows that it holds."""
     start = 0
     for block in (
@@ -174,7 +179,7 @@ def training_blocks(ranks: Any) -> Iterator[tuple[slice, np.ndarray]]:
         start += len(block)
 
 
-def hold_ranks(blocks: Iterable[Any], bins: Bins, n_workers: int) -> Any:
+def hold_ranks(blocks: Iterable[Block], bins: Bins, n_workers: int) -> TrainingRanks:
     """Return the ranks of all blocks in the form of training ranks: sparse input stays sparse."""
     parts: list[np.ndarray] = []
     for block in blocks:
@@ -184,6 +189,6 @@ def hold_ranks(blocks: Iterable[Any], bins: Bins, n_workers: int) -> Any:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def take_rows(ranks: Any, rows: slice | np.ndarray) -> Any:
+def take_rows(ranks: Ranks, rows: slice | np.ndarray) -> TrainingRanks:
     """Return some rows of training ranks."""
     return ranks._replace(entries=ranks.entries[rows]) if isinstance(ranks, SparseRanks) else ranks[rows]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.data.encoding.columns import Column
-from fastforest.data.encoding.exact_integers import Anchors
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins
 from fastforest.engine.dtypes import MISSING, RANK
@@ -42,9 +41,8 @@ def level_edges(column: Column) -> np.ndarray:
 
 def last_integers(column: Column, edges: np.ndarray) -> np.ndarray:
     """Return the highest exact value below each edge of a column that has anchors."""
-    anchors = Anchors(column.anchors, column.kind != "number")
-    below = (anchors.positions.searchsorted(edges, "right") - 1).clip(0, len(column.anchors) - 2)
-    low, high = anchors.values[below], anchors.values[below + 1]
+    below = (column.exact.positions.searchsorted(edges, "right") - 1).clip(0, len(column.anchors) - 2)
+    low, high = column.exact.values[below], column.exact.values[below + 1]
     return low + ((high.view(np.uint64) - low.view(np.uint64)) // 2).view(low.dtype)
 
 
@@ -55,7 +53,7 @@ def converted_edges(source: Column, target: Column, edges: np.ndarray) -> np.nda
         shared = [(code, codes[level]) for code, level in enumerate(source.levels) if level in codes]
         return np.interp(edges, [old for old, _ in shared], [new for _, new in shared]) if shared else edges
     if source.anchors and target.anchors and source.anchors != target.anchors:
-        return Anchors(target.anchors, target.kind != "number").encode(last_integers(source, edges))
+        return target.exact.encode(last_integers(source, edges))
     return edges
 
 

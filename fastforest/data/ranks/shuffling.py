@@ -2,21 +2,20 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fastforest.data.dataset import Dataset
 from fastforest.data.ranks.bins import Bins
-from fastforest.data.ranks.ranking import rank_training
+from fastforest.data.ranks.ranking import TrainingRanks, rank_training
 from fastforest.engine.growth import Features
 from fastforest.engine.growth.search.dense import new_ranks
 
 
 def rank_with_shuffled_copy(
     dataset: Dataset, random: np.random.Generator, n_workers: int
-) -> tuple[Bins, Features, Any]:
+) -> tuple[Bins, Features, TrainingRanks]:
     """Do as `rank_training` does, with as many shuffled rows after the real ones."""
     n_rows = dataset.n_rows
     if sparse.issparse(matrix := next(dataset.blocks())):
@@ -32,7 +31,7 @@ def rank_with_shuffled_copy(
     return bins, features, both
 
 
-def _shuffled_entries(matrix: Any, random: np.random.Generator) -> sparse.csr_array:
+def _shuffled_entries(matrix: sparse.csr_array, random: np.random.Generator) -> sparse.csr_array:
     columns = matrix.tocsc()
     for start, stop in pairwise(columns.indptr.tolist()):
         columns.indices[start:stop] = random.choice(columns.shape[0], stop - start, replace=False)

@@ -1,7 +1,6 @@
 """Bins and ranks for SciPy sparse matrices, whose absent entries are zeros."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +15,7 @@ from fastforest.engine.trees.forest import starts_of
 _ENTRIES_PER_TASK = 2**15
 
 
-def learn_sparse_bins(matrix: Any, n_workers: int) -> tuple[Bins, Features]:
+def learn_sparse_bins(matrix: sparse.csr_array, n_workers: int) -> tuple[Bins, Features]:
     """Return the bins that the dense form of a matrix would get in one run."""
     columns, (n_rows, n_features) = matrix.tocsc(), matrix.shape
     n_entries = np.diff(columns.indptr)
@@ -39,7 +38,7 @@ def learn_sparse_bins(matrix: Any, n_workers: int) -> tuple[Bins, Features]:
     return bins_between(lowest, highest, start[:-1], n_bins, np.zeros(n_features, np.int64))
 
 
-def rank_sparse(matrix: Any, bins: Bins, n_workers: int) -> SparseRanks:
+def rank_sparse(matrix: sparse.csr_array, bins: Bins, n_workers: int) -> SparseRanks:
     """Rank the entries of a CSR matrix, and the zero of each feature."""
     if matrix.shape[1] != bins.n_features or matrix.indices.max(initial=0) >= bins.n_features:
         raise ValueError(f"The sparse matrix does not fit the model's {bins.n_features} features.")

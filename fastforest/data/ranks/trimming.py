@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from fastforest.data.encoding.columns import Column
-from fastforest.data.encoding.exact_integers import Anchors
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.recoding import Encoding, first_features, last_integers, level_edges, with_edges
@@ -57,8 +56,8 @@ def with_levels(column: Column, levels: tuple[str | float, ...], n_pooled: int) 
 def cut_at_integers(column: Column, last_left: np.ndarray) -> tuple[Column, np.ndarray]:
     """Return a column whose only anchors lie on both sides of some cuts, and the edges of those cuts."""
     anchors = tuple(np.union1d(last_left, last_left + 1).tolist())
-    edges = Anchors(anchors, column.kind != "number").encode(last_left) if anchors else np.empty(0)
-    return replace(column, anchors=anchors, anchors_are_cuts=bool(anchors)), edges
+    column = replace(column, anchors=anchors, anchors_are_cuts=bool(anchors))
+    return column, column.exact.encode(last_left) if anchors else np.empty(0)
 
 
 def pool_identifiers(schema: Schema, forest: Forest, is_used: np.ndarray, bins: Bins) -> dict[int, Column]:

@@ -59,7 +59,7 @@ def _united_column(columns: Sequence[Column], edges: Sequence[np.ndarray], name:
         if old.ordered or new.ordered:
             levels = merge_orders([old.levels, new.levels], name, may_choose=True)
         else:
-            levels = tuple(sorted({*old.levels, *new.levels}))  # type: ignore[type-var]
+            levels = tuple(sorted({*old.levels, *new.levels}))
         if len(levels) + bool(old.n_pooled or new.n_pooled) > MAX_LEVELS:
             raise ValueError(
                 f"warm_start would give column {name!r} {len(levels):,} levels, and the limit is "

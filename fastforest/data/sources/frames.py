@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fastforest.data.aliases import Data, Frame, Series
 from fastforest.data.sources.matrices import to_arrow
 from fastforest.data.sources.source import Source, generated_names, index_columns
 
@@ -19,14 +19,14 @@ class PandasSource(Source):
 
     converts_on_read = True
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Frame) -> None:
         labels = frame.columns.tolist()
         self.frame = frame
         self.has_names = not all(isinstance(label, int) for label in labels)
         self.names = [str(label) for label in labels] if self.has_names else generated_names(len(labels))
         self.n_rows = len(frame)
 
-    def _select(self, names: list[str]) -> Any:
+    def _select(self, names: list[str]) -> Frame:
         return self.frame if names == self.names else self.frame.take(self.positions(names), axis=1)
 
     def matrix(self, names: list[str]) -> np.ndarray | None:
@@ -49,7 +49,7 @@ class PandasSource(Source):
         yield pa.table([series_to_arrow(series, name) for name, (_, series) in columns], names=names)
 
 
-def series_to_arrow(series: Any, name: str) -> pa.Array | pa.ChunkedArray:
+def series_to_arrow(series: Series, name: str) -> pa.Array | pa.ChunkedArray:
     """Convert a pandas Series."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
@@ -69,7 +69,7 @@ class PolarsSource(Source):
 
     converts_on_read = True
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self.is_lazy = hasattr(frame, "collect")
         self.names = frame.collect_schema().names() if self.is_lazy else frame.columns
@@ -89,7 +89,7 @@ class StreamSource(Source):
 
     converts_on_read = True
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Data) -> None:
         self.reader = pa.RecordBatchReader.from_stream(stream)
         self.names = self.reader.schema.names
         self.left_out = index_columns(self.reader.schema)

@@ -3,12 +3,12 @@
 import copy
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from fastforest.data.aliases import Block, Data, Matrix, Series
 from fastforest.data.limits import block_rows
 from fastforest.data.sources.source import Source, generated_names
 
@@ -20,8 +20,8 @@ class MatrixSource(Source):
 
     has_names = False
 
-    def __init__(self, X: Any) -> None:
-        self.values: Any = X if sparse.issparse(X) else _as_array(X)
+    def __init__(self, X: Data) -> None:
+        self.values: Matrix = X if sparse.issparse(X) else _as_array(X)
         if self.values.dtype.kind == "c":
             raise ValueError("Complex data not supported in X.")
         if self.values.ndim != 2:
@@ -39,7 +39,7 @@ class MatrixSource(Source):
         """Generated names, which a plain numeric matrix never needs."""
         return generated_names(self.n_columns)
 
-    def matrix(self, names: list[str]) -> Any:
+    def matrix(self, names: list[str]) -> Matrix | None:
         """Return these columns if they are numbers."""
         if not self.is_numeric:
             return None
@@ -59,7 +59,7 @@ class MatrixSource(Source):
             yield pa.table([to_arrow(rows[:, int(name[1:])], name) for name in names], names=names)
 
 
-def _as_array(X: Any) -> np.ndarray:
+def _as_array(X: Data) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         if X.dtype.kind in "fc":
             return X.filled(np.nan)
@@ -75,7 +75,7 @@ def _as_array(X: Any) -> np.ndarray:
     return np.array(X, dtype=object) if is_lossy else array
 
 
-def to_arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
+def to_arrow(column: Series, name: str) -> pa.Array | pa.ChunkedArray:
     """Convert a 1-D array of NumPy or pandas, or a Series, with null for each kind of missing value."""
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in column {name!r}.")
@@ -101,7 +101,7 @@ def _mixed_numbers(cells: np.ndarray, name: str, error: Exception) -> pa.Array:
         raise ValueError(f"Column {name!r} mixes text with other values: {cause}") from error
 
 
-def matrix_blocks(matrix: Any) -> Iterator[Any]:
+def matrix_blocks(matrix: Matrix) -> Iterator[Block]:
     """Yield a numeric matrix as floats, copying only what must change."""
     if not isinstance(matrix, np.ndarray):
         yield _canonical_csr(matrix)
@@ -117,7 +117,7 @@ def _exact_float(dtype: np.dtype) -> type:
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
-def _canonical_csr(matrix: Any) -> sparse.csr_array:
+def _canonical_csr(matrix: sparse.sparray | sparse.spmatrix) -> sparse.csr_array:
     if matrix.format in ("csr", "csc", "bsr"):
         # Kernels and SciPy's own conversions trust the indices, which it checks only on request.
         matrix = copy.copy(matrix)  # the check replaces attributes

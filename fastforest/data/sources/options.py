@@ -4,7 +4,12 @@ import codecs
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING
+
+from fastforest.data.aliases import Data
+
+if TYPE_CHECKING:  # loading the file systems takes time that arrays and frames need not pay
+    from pyarrow.fs import FileSystem
 
 _FILE_OPTIONS = (
     *("filesystem", "format", "delimiter", "encoding", "header", "skip_rows", "skip_footer"),
@@ -61,11 +66,11 @@ class Table:
     >>> table = Table("sales.csv", drop=["order_id"], decimal=",")
     """
 
-    source: Any
+    source: Data
     _: KW_ONLY
     columns: Sequence[str] | None = None
     drop: Sequence[str] | None = None
-    filesystem: Any = None
+    filesystem: "FileSystem | None" = None
     format: str | None = None
     delimiter: str | None = None
     encoding: str | None = None
@@ -105,7 +110,7 @@ class Table:
             raise ValueError(f"{given[0]} applies to files, not to a {type(self.source).__name__}.")
 
 
-def is_paths(X: Any) -> bool:
+def is_paths(X: object) -> bool:
     """Tell whether a value is a path, or a list of them."""
     paths = X if isinstance(X, list | tuple) and X else [X]
     return all(isinstance(path, str | os.PathLike) for path in paths)

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any
 
 import pyarrow as pa
 
+from fastforest.data.aliases import Matrix
 from fastforest.data.text import Reading
 
 
@@ -60,7 +60,7 @@ class Source:
         """Return a source from which these columns can be read many times, cheaply if they are small."""
         return held(self, names) if self.converts_on_read else self
 
-    def matrix(self, names: list[str]) -> Any:
+    def matrix(self, names: list[str]) -> Matrix | None:
         """Return these columns as a numeric matrix if they are stored as one, or else None."""
         return None
 
@@ -134,7 +134,7 @@ def generated_names(n_columns: int) -> list[str]:
     return [f"x{index}" for index in range(n_columns)]
 
 
-def quoted(names: Sequence[Any], most: int = 10) -> str:
+def quoted(names: Sequence[object], most: int = 10) -> str:
     """List names for a message."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + rest

@@ -2,18 +2,18 @@
 
 import os
 import sys
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fastforest.data.aliases import Data
 from fastforest.data.sources.frames import PandasSource, PolarsSource, StreamSource
 from fastforest.data.sources.matrices import MatrixSource, to_arrow
 from fastforest.data.sources.options import Table, is_paths
 from fastforest.data.sources.source import Source, TableSource, quoted
 
 
-def open_source(X: Any) -> Source:
+def open_source(X: Data) -> Source:
     """Return the reader for anything that may be passed as `X`."""
     if isinstance(X, np.ndarray) and X.dtype.names is None:
         return MatrixSource(X)
@@ -73,12 +73,12 @@ def _open_files(table: Table) -> Source:
     return source
 
 
-def is_instance(value: Any, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     """Test for a class of an optional library, without importing it."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def is_single_column(value: Any) -> bool:
+def is_single_column(value: object) -> bool:
     """Tell whether a value is an Arrow array or a pandas or polars series."""
     return (
         isinstance(value, pa.Array | pa.ChunkedArray)
