@@ -7,13 +7,14 @@ NEWEST_PYTHON ?= 3.13
 DEV := .venv-dev
 DEMO := .venv-demo
 BENCH := .venv-bench
+DOCS := .venv-docs
 OLDEST := .venv-oldest
 NEWEST := .venv-newest
 UV := .venv-uv
 # Where asv runs. Each environment compiles kernels of its own, so one that has run the tests starts sooner.
 ASV ?= $(DEV)
 
-.PHONY: demo test test-oldest test-newest test-bounds test-generic lint compare accuracy bench bench-quick
+.PHONY: demo test test-oldest test-newest test-bounds test-generic lint docs compare accuracy bench bench-quick
 
 demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/demo.py $(ARGS)
@@ -40,6 +41,10 @@ lint: $(DEV)/installed
 	$(DEV)/bin/mypy fastforest
 	$(DEV)/bin/lint-imports --no-logo
 
+# Any warning, such as a broken link, fails the build. A fresh start keeps an earlier run from hiding one.
+docs: $(DOCS)/installed
+	$(DOCS)/bin/sphinx-build --fail-on-warning --fresh-env --quiet docs build/docs $(ARGS)
+
 compare: $(BENCH)/installed
 	$(BENCH)/bin/python -m benchmarks.compare $(ARGS)
 
@@ -59,6 +64,7 @@ bench-quick:
 $(DEMO)/installed: REQUIREMENT := .
 $(DEV)/installed: REQUIREMENT := .[dev,plot,dask,onnx]
 $(BENCH)/installed: REQUIREMENT := .[bench]
+$(DOCS)/installed: REQUIREMENT := .[docs,plot,dask]
 
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
