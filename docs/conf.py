@@ -13,7 +13,8 @@ myst_heading_anchors = 3
 autodoc_default_options = {"members": True, "inherited-members": True}
 autodoc_typehints = "none"
 default_role = "literal"
-napoleon_use_ivar = True
+# The default style misreads entries such as "classes_, n_classes_".
+napoleon_custom_sections = [("Attributes", "params_style")]
 # Types are prose, such as "estimator", which must not become links to attributes of that name.
 napoleon_use_param = napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
