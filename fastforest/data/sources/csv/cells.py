@@ -42,7 +42,7 @@ class FormFinder:
         self.name, self.kind, self.stated = name, kind, stated
         self.reading = fitted.overridden(stated)
         self.forms: list[Form] = []
-        self.is_open, self.has_cells, self.example = True, False, ""
+        self.has_cells, self.example = False, ""
         self.is_date = kind == "timestamp"
         # What settled a doubt at fit settles it again. Cells that are plainly in another form still read.
         self.known = self.reading.number_forms() if fitted.decimal or fitted.thousands else []
@@ -50,12 +50,11 @@ class FormFinder:
 
     def see(self, cells: pa.ChunkedArray) -> None:
         """Keep the forms that parse these cells too."""
-        if not len(cells := self.reading.cleaned(cells).drop_null()):
+        if (self.has_cells and not self.forms) or not len(cells := self.reading.cleaned(cells).drop_null()):
             return
         if not self.has_cells:
             self.forms, self.has_cells = self._possible_forms(cells), True
         self.forms = self._narrowed(cells)
-        self.is_open = bool(self.forms)
         if self.forms and self.forms[0].decimal:
             self._check_long_integers(cells)
         if not self.example and self._has_rival():
@@ -94,7 +93,7 @@ class FormFinder:
         if not codes or self.stated.decimal or self.kind not in (None, "codes", "target"):
             return
         if self.kind == "codes":
-            self.forms, self.is_open = [], False
+            self.forms = []
         elif len(pc.unique(codes.cast(pa.float64()))) < len(codes):
             raise ValueError(
                 f"Column {self.name!r} holds whole numbers such as {codes[0]}, too long to tell apart as "

@@ -5,7 +5,6 @@ import io
 import re
 from itertools import groupby, islice, pairwise
 from statistics import median_high, mode
-from typing import NamedTuple
 
 import ftfy
 import numpy as np
@@ -14,6 +13,8 @@ from fastforest.data.sources.options import Table
 from fastforest.data.sources.source import generated_names, quoted
 from fastforest.data.strays import DATE_LIKE
 from fastforest.data.text import MISSING_MARKERS
+
+Row = list[str]
 
 SAMPLE_BYTES = 4 * 2**20
 _LEAST_LINES, _MORE_LINES, _ENOUGH_BYTES = 30, 170, 2**15
@@ -25,52 +26,40 @@ _CLEAR_FRACTIONS = {mark: re.compile(rf"(?!-?[1-9]\d{{0,2}}[.,]\d{{3}}$)-?\d+[{m
 _GARBLED = re.compile(r"[^\x00-\x7f\xa0…]{4}|[\x80-\x9f]|[a-z][\xa3\xa5\xb1\xb3\xb9\xbf][a-z]")
 
 
-class Layout(NamedTuple):
-    """The facts needed to split a file into named cells. `unnamed` columns had no name in the header.
+class Layout:
+    """The facts needed to split a file into named cells, from its first bytes where `table` leaves them open.
 
-    `first_row` has the cells of a first row that was taken for data without the user's word, and
-    `examples` the first rows of data.
+    `unnamed` columns have no name in the header, and `examples` are the first rows of data.
     """
 
-    encoding: str
-    delimiter: str
-    n_title_lines: int
-    n_lines_above_rows: int
-    names: list[str]
-    has_names: bool
-    unnamed: set[str]
-    examples: list[list[str]]
-    first_row: tuple[str, ...] = ()
+    def __init__(self, sample: bytes, table: Table, path: str) -> None:
+        self.encoding, skipped = table.encoding or _encoding(sample, path), table.skip_rows or 0
+        lines = _first_lines(sample, self.encoding, skipped, path)
+        self.delimiter = table.delimiter or _delimiter(lines, path)
+        rows, ends = _split(lines, self.delimiter, path, table.quotes is not False)
+        if not rows:
+            raise ValueError(f"{path} has no rows.")
+        width = mode(map(len, reversed(rows)))
+        start = _count_titles(rows, width, path) if table.skip_rows is None else 0
+        first, below = rows[start], [cells for cells in rows[start + 1 :] if len(cells) == width]
+        header = _is_header(first, below, path) if table.header is None else table.header
+        _check_titles(rows[:start], rows[start:], header is True, path)
+        self.n_title_lines = skipped + (ends[start - 1] if start else 0)
+        self.n_lines_above_rows = skipped + ends[start] if header is True else self.n_title_lines
+        self.has_names, self.first_row = bool(header), first if table.header is None and not header else []
+        self.examples = [first, *below] if header is not True and len(first) == width else below
+        if header is True:
+            first = _over_columns(first, below, "".join(lines[ends[start] :][:1]), path)
+            self.names = [name or f"x{index}" for index, name in enumerate(first)]
+            self.unnamed = {name for name, given in zip(self.names, first, strict=True) if not given}
+        else:
+            self.names = list(header or generated_names(width))
+            self.unnamed = set() if header or any(cells[-1] for cells in self.examples) else {self.names[-1]}
 
     def decimal_marks(self) -> set[str]:
         """Return the marks that the first rows use beyond doubt."""
         cells = [cell for row in self.examples for cell in row[:200]]
         return {mark for mark, fraction in _CLEAR_FRACTIONS.items() if any(map(fraction.fullmatch, cells))}
-
-
-def find_layout(sample: bytes, table: Table, path: str) -> Layout:
-    """Work out from a file's first bytes whatever the table's options leave open."""
-    encoding, skipped = table.encoding or _encoding(sample, path), table.skip_rows or 0
-    lines = _first_lines(sample, encoding, skipped, path)
-    delimiter = table.delimiter or _delimiter(lines, path)
-    rows, ends = _split(lines, delimiter, path, table.quotes is not False)
-    if not rows:
-        raise ValueError(f"{path} has no rows.")
-    width = mode(map(len, reversed(rows)))
-    start = _count_titles(rows, width, path) if table.skip_rows is None else 0
-    first, below = rows[start], [cells for cells in rows[start + 1 :] if len(cells) == width]
-    header = _is_header(first, below, path) if table.header is None else table.header
-    _check_titles(rows[:start], rows[start:], header is True, path)
-    n_titles = skipped + (ends[start - 1] if start else 0)
-    if header is True:
-        first = _over_columns(first, below, "".join(lines[ends[start] :][:1]), path)
-        names = [name or f"x{index}" for index, name in enumerate(first)]
-        unnamed = {name for name, given in zip(names, first, strict=True) if not given}
-        return Layout(encoding, delimiter, n_titles, skipped + ends[start], names, True, unnamed, below)
-    names, examples = list(header or generated_names(width)), [first] * (len(first) == width) + below
-    unnamed = set() if header or any(cells[-1] for cells in examples) else {names[-1]}
-    first_row = tuple(first) if table.header is None else ()
-    return Layout(encoding, delimiter, n_titles, n_titles, names, bool(header), unnamed, examples, first_row)
 
 
 def _encoding(sample: bytes, path: str) -> str:
@@ -93,7 +82,7 @@ def _first_lines(sample: bytes, encoding: str, skipped: int, path: str) -> list[
     return lines + list(islice(text, _MORE_LINES if sum(map(len, lines)) < _ENOUGH_BYTES else 0))
 
 
-def _split(lines: list[str], mark: str, path: str, quotes: bool = True) -> tuple[list[list[str]], list[int]]:
+def _split(lines: list[str], mark: str, path: str, quotes: bool = True) -> tuple[list[Row], list[int]]:
     """Return the rows that are not blank, and the line on which each ends."""
     reader = csv.reader(lines, delimiter=mark, quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE)
     try:
@@ -140,7 +129,7 @@ def is_value(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell) or _DATE.match(cell))
 
 
-def _count_titles(rows: list[list[str]], width: int, path: str) -> int:
+def _count_titles(rows: list[Row], width: int, path: str) -> int:
     """Count the first rows that are comments, are too short, or are a word or two padded by a spreadsheet."""
     usual = median_high(sum(map(bool, cells)) for cells in rows)
     for index, (cells, following) in enumerate(pairwise(rows)):
@@ -153,7 +142,7 @@ def _count_titles(rows: list[list[str]], width: int, path: str) -> int:
     return len(rows) - 1
 
 
-def _check_titles(titles: list[list[str]], rows: list[list[str]], has_header: bool, path: str) -> None:
+def _check_titles(titles: list[Row], rows: list[Row], has_header: bool, path: str) -> None:
     """Refuse to pass over what could be a row of the table, unless names above numbers follow."""
     is_sure = has_header and any(is_value(cell) for cells in rows[1:] for cell in cells)
     for cells in () if is_sure else titles:
@@ -165,7 +154,7 @@ def _check_titles(titles: list[list[str]], rows: list[list[str]], has_header: bo
             )
 
 
-def _over_columns(header: list[str], below: list[list[str]], first_line: str, path: str) -> list[str]:
+def _over_columns(header: list[str], below: list[Row], first_line: str, path: str) -> list[str]:
     """Give a cell to each column, where only the header or only the rows end in a delimiter."""
     width = len(below[0]) if below else len(header)
     if len(header) >= width:
@@ -180,9 +169,9 @@ def _over_columns(header: list[str], below: list[list[str]], first_line: str, pa
     )
 
 
-def _is_header(first: list[str], below: list[list[str]], path: str) -> bool:
+def _is_header(first: list[str], below: list[Row], path: str) -> bool:
     """Tell names from data: names are words above numbers, and do not recur in their columns."""
-    columns = list(zip(first, zip(*below, strict=True), strict=False))
+    columns = list(zip(first, map(list, zip(*below, strict=True)), strict=False))
     numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
     numbers += [cell for cell, cells in columns if _DATE.match(cell) and any(map(_DATE.match, cells))]
     no_words = {"", "inf", "-inf", *MISSING_MARKERS, *numbers}
@@ -201,19 +190,15 @@ def _is_header(first: list[str], below: list[list[str]], path: str) -> bool:
     return True
 
 
-def _could_be_names(
-    numbers: list[str], words: list[tuple[str, tuple[str, ...]]], below: list[list[str]]
-) -> bool:
+def _could_be_names(numbers: list[str], words: list[tuple[str, Row]], below: list[Row]) -> bool:
     """Tell whether a row of numbers is unlike those below: years, even steps, or with words of its own."""
     if len(set(numbers)) < len(numbers) or len(below) < 2:
         return False
-    are_years = all(map(_YEAR.fullmatch, numbers)) and not all(
-        any(map(_YEAR.fullmatch, row)) for row in below
-    )
-    has_own_words = bool(words) and all(
-        c not in cells and 3 * len(set(cells)) < len(cells) for c, cells in words
-    )
-    return are_years or has_own_words or (_has_even_steps(numbers) and not _has_even_steps(below[0]))
+    if all(map(_YEAR.fullmatch, numbers)) and not all(any(map(_YEAR.fullmatch, row)) for row in below):
+        return True
+    if words and all(word not in cells and 3 * len(set(cells)) < len(cells) for word, cells in words):
+        return True
+    return _has_even_steps(numbers) and not _has_even_steps(below[0])
 
 
 def _has_even_steps(cells: list[str]) -> bool:

@@ -19,7 +19,7 @@ from pyarrow import csv
 
 from fastforest.data.limits import BLOCK_BYTES
 from fastforest.data.sources.csv.cells import FormFinder
-from fastforest.data.sources.csv.layout import SAMPLE_BYTES, find_layout
+from fastforest.data.sources.csv.layout import SAMPLE_BYTES, Layout
 from fastforest.data.sources.csv.rows import check_last_row, check_quotes, checked_for_total
 from fastforest.data.sources.files import FileSource, held_if_small
 from fastforest.data.sources.options import Table
@@ -29,6 +29,7 @@ from fastforest.data.text import MISSING_MARKERS, Form, Reading
 
 _TEXT = pa.string()
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
+_LAYOUT_OPTIONS = "Table(..., delimiter=, encoding=, quotes=, skip_rows=, skip_footer=)"
 _BLOCK_BYTES = 2**22
 _BLOCK_BYTES_PER_COLUMN = 2**11  # so that a wide file's blocks have enough rows to repay the work per column
 
@@ -39,14 +40,12 @@ class CsvPart(Source):
     def __init__(self, file: File, table: Table) -> None:
         self.file, self.options = file, table
         with file.blamed(), self._bytes() as stream:
-            self.layout = find_layout(stream.read(SAMPLE_BYTES), table, file.path)
-        self.names, self.has_names = self.layout.names, self.layout.has_names
-        self.first_row = self.layout.first_row
-        self.numbers: dict[str, pa.DataType] = {}
-        self.decimal, self.is_checked = ".", False
+            self.layout = layout = Layout(stream.read(SAMPLE_BYTES), table, file.path)
+        self.names, self.has_names, self.first_row = layout.names, layout.has_names, layout.first_row
         # A first column without a name is an index, and a last one comes from trailing delimiters.
-        self.left_out = self.layout.unnamed & {self.names[0], self.names[-1]}
-        self.n_blank_rows = 0
+        self.left_out = layout.unnamed & {self.names[0], self.names[-1]}
+        self.numbers: dict[str, pa.DataType] = {}
+        self.decimal, self.is_checked, self.n_blank_rows = ".", False, 0
 
     def describe_skipped_lines(self) -> Iterator[str]:
         """Yield which lines are neither names nor rows."""
@@ -60,53 +59,38 @@ class CsvPart(Source):
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns, without the rows that are blank in every column."""
-        layout, keys = self.layout, [str(index) for index in range(len(self.names))]
-        wanted = self.positions(names)
-        block_size = min(max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(keys)), 2**30)
-        options = (
-            csv.ReadOptions(column_names=keys, skip_rows=layout.n_lines_above_rows, block_size=block_size),
-            csv.ParseOptions(
-                delimiter=layout.delimiter,
-                quote_char=self.options.quotes is not False and '"',
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: (
-                    "error" if row.text.strip(layout.delimiter + " \t") else "skip"
-                ),
-            ),
-            csv.ConvertOptions(
-                column_types=dict(
-                    zip(keys, (self.numbers.get(name, _TEXT) for name in self.names), strict=True)
-                ),
-                null_values=["", *MISSING_MARKERS],
-                decimal_point=self.decimal,
-            ),
-        )
+        wanted, last, n_blank = self.positions(names), None, 0
         with self._text() as text:
-            reader, last, n_blank = csv.open_csv(text, *options), None, 0
-            yield pa.Table.from_batches([], reader.schema).select(wanted).rename_columns(names)
+            reader = self._reader(text)
+            yield pa.Table.from_batches([], reader.schema).select(wanted)
             for batch in reader:
                 filled = _without_blank_rows(batch)
                 last, n_blank = filled if len(filled) else last, n_blank + len(batch) - len(filled)
                 if self.options.quotes is None and not self.is_checked:
-                    check_quotes(filled, layout.delimiter, self.file.path)
-                yield pa.Table.from_batches([filled]).select(wanted).rename_columns(names)
+                    check_quotes(filled, self.layout.delimiter, self.file.path)
+                yield pa.Table.from_batches([filled]).select(wanted)
         if last is not None and not self.is_checked:
             self._check_end(last)
         self.is_checked, self.n_blank_rows = True, n_blank
 
-    @contextmanager
-    def _bytes(self) -> Iterator[pa.NativeFile]:
-        with self.file.open() as stream:
-            yield pa.input_stream(stream, _COMPRESSIONS.get(PurePath(self.file.path).suffix))
+    def _reader(self, text: pa.NativeFile) -> csv.CSVStreamingReader:
+        n_above = self.layout.n_lines_above_rows
+        size = min(max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(self.names)), 2**30)
+        read = csv.ReadOptions(block_size=size, skip_rows=n_above, column_names=self.names)
+        mark, quote = self.layout.delimiter, self.options.quotes is not False and '"'
+        parse = csv.ParseOptions(delimiter=mark, quote_char=quote, newlines_in_values=True)
+        parse.invalid_row_handler = lambda row: "error" if row.text.strip(f"{mark} \t") else "skip"
+        convert = csv.ConvertOptions(null_values=["", *MISSING_MARKERS], decimal_point=self.decimal)
+        convert.column_types = {name: self.numbers.get(name, _TEXT) for name in self.names}
+        return csv.open_csv(text, read, parse, convert)
+
+    def _bytes(self) -> pa.NativeFile:
+        return pa.input_stream(self.file.open(), _COMPRESSIONS.get(PurePath(self.file.path).suffix))
 
     @contextmanager
     def _text(self) -> Iterator[pa.NativeFile]:
         """Yield the file as UTF-8, without its footer."""
-        options = "delimiter=, encoding=, quotes=, skip_rows=, skip_footer="
-        with (
-            self.file.blamed(f" If the layout was misread, set Table(..., {options})."),
-            self._bytes() as raw,
-        ):
+        with self.file.blamed(f" If the layout was misread, set {_LAYOUT_OPTIONS}."), self._bytes() as raw:
             text = pa.transcoding_input_stream(raw, self.layout.encoding, "utf8")
             if n_lines := self.options.skip_footer:
                 text = pa.TransformInputStream(text, _holding_back(n_lines, self.layout.delimiter))
@@ -120,7 +104,9 @@ class CsvPart(Source):
     def has_hexadecimal(self) -> bool:
         """Whether the file has text such as 0x1F, which Arrow would take for an integer."""
         pairs = pairwise(chain([b""], self._blocks()))
-        return any(_has_hexadecimal(earlier[-1:] + block) for earlier, block in pairs)
+        texts = (earlier[-1:] + block for earlier, block in pairs if b"x" in block or b"X" in block)
+        codes = (np.frombuffer(text, np.uint8) for text in texts)  # a search for "0x" stops at every zero
+        return any(np.any((code[1:] | 32 == ord("x")) & (code[:-1] == ord("0"))) for code in codes)
 
     def _check_end(self, last: pa.RecordBatch) -> None:
         """Refuse a last row that is no data, or into which Arrow has put all that follows an open quote."""
@@ -133,13 +119,6 @@ class CsvPart(Source):
             )
         if self.options.skip_footer is None:
             check_last_row(last, self.file.path)
-
-
-def _has_hexadecimal(text: bytes) -> bool:
-    if b"x" not in text and b"X" not in text:
-        return False
-    codes = np.frombuffer(text, np.uint8)  # a search for "0x" would stop at every zero
-    return bool(np.any((codes[1:] | 32 == ord("x")) & (codes[:-1] == ord("0"))))
 
 
 def _holding_back(n_lines: int, delimiter: str) -> Callable[[pa.Buffer], bytes]:
@@ -157,14 +136,11 @@ def _holding_back(n_lines: int, delimiter: str) -> Callable[[pa.Buffer], bytes]:
     return pass_on
 
 
-def _are_blank(cells: pa.Array) -> pa.Array:
-    return pc.equal(pc.utf8_trim_whitespace(cells), "") if cells.type == pa.string() else cells.is_null()
-
-
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     blank = pa.scalar(True)
-    for column in map(batch.column, range(batch.num_columns)):
-        blank = pc.and_(blank, _are_blank(column))
+    for cells in map(batch.column, range(batch.num_columns)):
+        is_empty = pc.equal(pc.utf8_trim_whitespace(cells), "") if cells.type == _TEXT else cells.is_null()
+        blank = pc.and_(blank, is_empty)
         if not blank.true_count:
             return batch
     if set(batch.schema.types) != {pa.string()}:
@@ -289,7 +265,7 @@ class CsvSource(Source):
         for table in _tables(cells, [finder.name for finder in finders] or unknown[:1]):
             # The first rows of a long table are enough to show that a column is text.
             for rows in (table[:100], table[100:]) if len(table) > 10_000 else [table]:
-                for finder in (finder for finder in finders if finder.is_open):
+                for finder in finders:
                     finder.see(rows[finder.name])
         forms = {finder.name: finder.choose(self.marks) for finder in finders}
         _check_text(cells, [f for f in finders if not forms[f.name] and f.kind not in ("category", "codes")])
