@@ -1,5 +1,7 @@
 """A binary heap, heap sort and bisection, which allocate nothing and compile in a moment."""
 
+import numpy as np
+
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, pick
 
@@ -55,3 +57,10 @@ def last_at_most(values: Pointer, start: int, stop: int, limit: float) -> int:
         start = pick(values[start + half] <= limit, start + half, start)
         size -= half
     return start
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Return where consecutive runs of the given sizes begin, and where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts

@@ -4,8 +4,8 @@ import pytest
 from harness import Fit, assert_same_forest, make_target
 from scipy import sparse
 
-from fastforest.engine.criteria import Target, choice
-from fastforest.engine.growth import SparseRanks
+from fastforest.engine.criteria import Target, description
+from fastforest.engine.ranks.inputs import SparseRanks
 from fastforest.engine.growth.search import dense
 from fastforest.engine.trees.subtrees import node_depths, sum_leaves
 from fastforest.engine.walking import walk
@@ -279,5 +279,5 @@ def test_float32_targets_give_the_trees_of_float64_ones(monkeypatch, scale):
     y[abs(y) < 2.0**-39] = 0
     assert Target(y[:, None]).first.dtype == np.float32
     narrow = Fit(X, y, n_trees=2, **options).forest
-    monkeypatch.setattr(choice, "_FLOAT32_RANGE", 1e-9)
+    monkeypatch.setattr(description, "_FLOAT32_RANGE", 1e-9)
     assert_same_forest(narrow, Fit(X, y, n_trees=2, **options).forest)

@@ -90,7 +90,7 @@ def test_threads_can_work_after_the_main_thread_has_ended(seen):
 def test_a_memory_error_keeps_the_earlier_model(monkeypatch):
     model = RandomForestRegressor(3).fit(X, X[:, 0])
     before = model.predict(X)
-    monkeypatch.setattr(builder, "new_drafts", lambda *_: np.empty(2**60, np.uint8))
+    monkeypatch.setattr(builder, "new_buffers", lambda *_: np.empty(2**60, np.uint8))
     with pytest.raises(MemoryError):
         model.fit(X[:, :2], X[:, 1])
     assert np.array_equal(model.predict(X), before)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from fastforest.engine.criteria.description import Allocate, Criterion, KernelState, Target
+from fastforest.engine.criteria.description import Criterion, KernelState, Target
 from fastforest.engine.criteria.leaves import write_values
 from fastforest.engine.criteria.moments import (
     ZERO,
@@ -28,7 +28,7 @@ from fastforest.engine.criteria.moments import (
 )
 from fastforest.engine.ordering import argsort
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.pointers import Allocate, Pointer
 from fastforest.engine.runtime.simd.lanes import (
     LANES,
     Lanes,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import float32, int64
 
-from fastforest.engine.criteria.description import Allocate, Criterion, KernelState, Target
+from fastforest.engine.criteria.description import Criterion, KernelState, Target
 from fastforest.engine.criteria.labels import Labels, new_labels, number_classes
 from fastforest.engine.criteria.leaves import Mean, Means, Shares
 from fastforest.engine.criteria.moments import (
@@ -38,7 +38,7 @@ from fastforest.engine.criteria.moments import (
     summarise,
 )
 from fastforest.engine.runtime.compiling import step, variant
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.pointers import Allocate, Pointer
 from fastforest.engine.runtime.simd.lanes import (
     LANES,
     Lanes,

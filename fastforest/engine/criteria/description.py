@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.engine.runtime.pointers import as_input
+from fastforest.engine.runtime.pointers import Allocate, as_input
 
-Allocate = Callable[[int, type], np.ndarray]
-"""Returns a row of scratch space for each worker, given its length and type."""
+CriterionState = tuple
+"""A criterion's named tuple of options and scratch space. Its class chooses the steps that score cuts."""
+
+LeafKind = tuple
+"""A named tuple whose class chooses the step that writes a leaf's values."""
 
 _FLOAT32_RANGE = 2.0**40  # within this of one, scaled differences of targets neither overflow nor underflow
 
@@ -63,10 +66,10 @@ class Target:
 
 
 class KernelState(NamedTuple):
-    """A criterion as the grower takes it. The classes of its two named tuples choose the kernels' steps."""
+    """A criterion as the grower takes it."""
 
-    criterion: tuple
-    leaf_kind: tuple
+    criterion: CriterionState
+    leaf_kind: LeafKind
     n_channels: int
     """The most sums that a histogram slot needs besides weight and moment."""
 

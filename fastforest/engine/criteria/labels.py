@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from fastforest.engine.criteria.description import Allocate, Target
+from fastforest.engine.criteria.description import Target
 from fastforest.engine.criteria.moments import Rows
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import Pointer, as_input
+from fastforest.engine.runtime.pointers import Allocate, Pointer, as_input
 from fastforest.engine.runtime.simd.lanes import (
     LANES,
     convert,

@@ -1,6 +1,6 @@
 """What a leaf predicts: means or class shares, from float64 sums."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
@@ -44,7 +44,7 @@ def mean_of(rows: Rows) -> float:
 
 @variant
 def write_values(
-    kind: Any, rows: Rows, weight: float, values: Pointer, columns: Pointer
+    kind: Mean, rows: Rows, weight: float, values: Pointer, columns: Pointer
 ) -> tuple[int, float]:
     """Write a leaf's prediction; return how many values that took, and the leaf's impurity."""
     mean = values[0] = mean_of(rows)

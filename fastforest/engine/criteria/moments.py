@@ -8,14 +8,16 @@ Sums are float32, for scoring only. To keep them precise, targets are centred on
 values and scaled by a power of two; small integers then stay exact, so that weights equal repeats.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import float64, int64
+from numba import float32, float64, int64
+from numpy.typing import DTypeLike
 
+from fastforest.engine.criteria.description import CriterionState
 from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.runtime.compiling import step, variant
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.pointers import Allocate, Pointer
 from fastforest.engine.runtime.simd.lanes import (
     LANES,
     Lanes,
@@ -31,8 +33,8 @@ from fastforest.engine.runtime.simd.lanes import (
 )
 from fastforest.engine.runtime.simd.transfers import load, store
 
-ZERO: Any = np.float32(0)
-NO_GAIN: Any = np.float32(-1)
+ZERO: float = float32(0)
+NO_GAIN: float = float32(-1)
 """The score of a cut that is not allowed. A cut that gains nothing scores zero, and is taken."""
 
 _EXPONENT_BITS = 0x7F800000
@@ -56,7 +58,7 @@ class Rows(NamedTuple):
     size: int
 
 
-def new_rows(space: Any, size: int, target_dtype: Any) -> Rows:
+def new_rows(space: Allocate, size: int, target_dtype: DTypeLike) -> Rows:
     """Return each worker's room for `size` rows."""
     return Rows._make([*(space(size, kind) for kind in (ROW, WEIGHT, target_dtype, np.float32)), size])
 
@@ -132,7 +134,7 @@ def sum_moments(rows: Rows, scale: float) -> tuple[float, float, float, bool]:
 
 
 @variant
-def summarise(criterion: Any, rows: Rows, scale: float) -> Summary:
+def summarise(criterion: SquaredError, rows: Rows, scale: float) -> Summary:
     """Prepare a node's targets for scoring. `scale` is a first guess, which never changes a result."""
     weight, extent, scale, is_mixed = sum_moments(rows, scale)
     return Summary(weight, extent, scale, is_mixed, int64(0), criterion.factor / (scale * scale * weight))
@@ -147,48 +149,48 @@ def moment_units(summary: Summary) -> tuple[Lanes, Lanes]:
 
 
 @variant
-def slots_for(criterion: Any, n_rows: int, n_channels: int) -> int:
+def slots_for(criterion: CriterionState, n_rows: int, n_channels: int) -> int:
     """Return how many histogram slots are worth their cost in a node."""
     return min(256, max(32, n_rows >> 2))
 
 
 @variant
-def is_squared_error(criterion: Any, summary: Summary) -> bool:
+def is_squared_error(criterion: CriterionState, summary: Summary) -> bool:
     """Tell whether weights and moments alone score the cuts of a node."""
     return True
 
 
 @variant
-def channels_sum_to_weight(criterion: Any, summary: Summary) -> bool:
+def channels_sum_to_weight(criterion: CriterionState, summary: Summary) -> bool:
     """Tell whether a node needs no moments, and can get its weights by adding up channels."""
     return False
 
 
 @variant
-def has_whole_amounts(criterion: Any) -> bool:
+def has_whole_amounts(criterion: CriterionState) -> bool:
     """Tell whether whole weights put whole amounts in the channels."""
     return True
 
 
 @variant
-def entries_per_row(criterion: Any, summary: Summary) -> int:
+def entries_per_row(criterion: CriterionState, summary: Summary) -> int:
     """Return to how many channels each row adds."""
     return 0
 
 
 @variant
-def entries_at(criterion: Any, rows: Rows, entry: int, position: int) -> tuple[Lanes, Lanes]:
+def entries_at(criterion: CriterionState, rows: Rows, entry: int, position: int) -> tuple[Lanes, Lanes]:
     """Return the channel and the amount of one entry of eight rows, from `position` on."""
     return spread(np.int32(0)), spread(ZERO)
 
 
 @variant
-def note_slots(criterion: Any, position: int, count: int, places: Pointer) -> None:
+def note_slots(criterion: CriterionState, position: int, count: int, places: Pointer) -> None:
     """See where `count` rows, from `position` on, belong in each lane."""
 
 
 @variant
-def start_scan(criterion: Any, n_channels: int) -> None:
+def start_scan(criterion: CriterionState, n_channels: int) -> None:
     """Empty the left side before a scan over the slots."""
 
 
@@ -214,6 +216,6 @@ class Step(NamedTuple):
 
 
 @variant
-def score_step(criterion: Any, rows: Rows, sides: Sides, moved: Step) -> Lanes:
+def score_step(criterion: CriterionState, rows: Rows, sides: Sides, moved: Step) -> Lanes:
     """Score the cut after a slot. Scores are at least zero, or `NO_GAIN`."""
     return squared_gain(sides)

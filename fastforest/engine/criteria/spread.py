@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from fastforest.engine.criteria.description import Allocate, Criterion, KernelState, Target
+from fastforest.engine.criteria.description import Criterion, KernelState, Target
 from fastforest.engine.criteria.leaves import Mean
 from fastforest.engine.criteria.moments import (
     ZERO,
@@ -27,7 +27,7 @@ from fastforest.engine.criteria.moments import (
     sum_moments,
     summarise,
 )
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.pointers import Allocate, Pointer
 from fastforest.engine.runtime.simd.lanes import LANES, Lanes, magnitude, spread, total
 from fastforest.engine.runtime.simd.transfers import load, store
 

@@ -12,9 +12,20 @@ import numpy as np
 from fastforest.engine.dtypes import RANK
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, pick, rows_of, scratch
+from fastforest.engine.runtime.tasks import divide_rows
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import Forest, Routes, goes_right, with_levels
+from fastforest.engine.trees.forest import Forest
 from fastforest.engine.trees.leaf_values import Values, values_of
+from fastforest.engine.trees.nodes import (
+    Routes,
+    feature_at,
+    goes_right,
+    is_leaf_at,
+    leaf_at,
+    left_child_at,
+    left_child_or_self,
+    with_levels,
+)
 
 _WALKERS = 256
 _STEPS_BETWEEN_SWEEPS = 4
@@ -44,7 +55,7 @@ class _Job(NamedTuple):
     ranks: Pointer
     n_features: int
     n_rows: int
-    group_of_code: Pointer
+    group_of_feature: Pointer
     donors_at: Pointer
     n_repeats: int
     in_bag: Pointer
@@ -60,9 +71,9 @@ def _follow_path(job: _Job, routes: Routes, walkers: _Walkers, tree: int, row: i
     """Walk a row down a tree, and add a walker for each group and repeat that parts from its path."""
     first, walk = count, tree * job.n_rows + row + 1
     node, own_at, donors_at = routes.node_start[tree], row * job.n_features, job.donors_at[row]
-    while routes.child[node] > 0:
+    while not is_leaf_at(routes, node):
         right = goes_right(routes, tree, node, job.ranks + own_at)
-        group, left = job.group_of_code[routes.feature_code[node]], node + routes.child[node]
+        group, left = job.group_of_feature[feature_at(routes, node)], left_child_at(routes, node)
         parted_in = walkers.parted_in + group * job.n_repeats
         for repeat in range(job.n_repeats if group >= 0 else 0):
             donor_right = goes_right(routes, tree, node, job.ranks + donors_at[repeat])
@@ -71,7 +82,7 @@ def _follow_path(job: _Job, routes: Routes, walkers: _Walkers, tree: int, row: i
             walkers.node[count], walkers.group[count], walkers.number[count] = left + 1 - right, group, repeat
             count += parts
         node = left + right
-    old_leaf = job.values.leaf_start[tree] + ~routes.child[node]
+    old_leaf = job.values.leaf_start[tree] + leaf_at(routes, node)
     for i in range(first, count):
         repeat = walkers.number[i]
         walkers.own_at[i], walkers.donor_at[i], walkers.number[i] = own_at, donors_at[repeat], i
@@ -86,19 +97,17 @@ def _walk_on(job: _Job, routes: Routes, walkers: _Walkers, tree: int, count: int
         for _ in range(_STEPS_BETWEEN_SWEEPS):
             for i in range(count):
                 node = walkers.node[i]
-                is_permuted = job.group_of_code[routes.feature_code[node]] == walkers.group[i]
+                is_permuted = job.group_of_feature[feature_at(routes, node)] == walkers.group[i]
                 ranks_at = pick(is_permuted, walkers.donor_at[i], walkers.own_at[i])
-                child = np.int64(routes.child[node])
                 right = goes_right(routes, tree, node, job.ranks + ranks_at)
-                walkers.node[i] = node + (child & ~(child >> 63)) + right
+                walkers.node[i] = left_child_or_self(routes, node) + right
         kept = 0
         for i in range(count):
             node, number = walkers.node[i], walkers.number[i]
-            child = routes.child[node]
-            walkers.new_leaf[number] = ~child
+            leaf = walkers.new_leaf[number] = leaf_at(routes, node)
             walkers.node[kept], walkers.number[kept], walkers.group[kept] = node, number, walkers.group[i]
             walkers.own_at[kept], walkers.donor_at[kept] = walkers.own_at[i], walkers.donor_at[i]
-            kept += child >= 0
+            kept += leaf < 0
         count = kept
 
 
@@ -171,15 +180,10 @@ def add_changes(
     walkers = _Walkers(*(scratch(n_workers, room, np.int64) for _ in _Walkers._fields))
     trees = forest.routes, values_of(forest), walkers, forest.n_trees
     rows = as_input(ranks, RANK).ravel(), n_features, n_rows
-    trials = (
-        as_input(group_of_feature.repeat(2), np.int64),
-        as_input(donors * n_features, np.int64),
-        n_repeats,
-    )
+    trials = as_input(group_of_feature, np.int64), as_input(donors * n_features, np.int64), n_repeats
     skipped = as_input(np.empty((0, 0), bool) if in_bag is None else in_bag), in_bag is not None
     launch_rows = n_workers * max(1, _WALKS_PER_LAUNCH // (forest.n_trees * n_repeats * min(n_groups, 32)))
     for first in range(0, n_rows, launch_rows):
-        count = min(launch_rows, n_rows - first)
-        n_tasks = n_workers * -(-count // (_ROWS_PER_TASK * n_workers))
-        extent = first, first + count, -(-count // n_tasks)
-        _permute(_Job(*trees, *rows, *trials, *skipped, changes.ravel(), *extent), n_tasks, n_workers)
+        tasks = divide_rows(first, min(first + launch_rows, n_rows), _ROWS_PER_TASK, n_workers)
+        extent = tasks.start, tasks.stop, tasks.step
+        _permute(_Job(*trees, *rows, *trials, *skipped, changes.ravel(), *extent), len(tasks), n_workers)

@@ -12,19 +12,25 @@ factor is positive, and so depth costs no accuracy. One pass over a tree does al
 below, and credits that player with the sum times the change that the branch made to ``(o - z) / f``.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
-import numpy as np
 from numba import int32, int64
 
-from fastforest.engine.dtypes import MISSING
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.pointers import Pointer, rows_of
-from fastforest.engine.runtime.simd.lanes import LANES, Lanes, convert, lane_numbers, mask_bits, spread, where
-from fastforest.engine.runtime.simd.transfers import gather, load, store
+from fastforest.engine.runtime.simd.lanes import LANES, Lanes, lane_numbers, spread, where
+from fastforest.engine.runtime.simd.transfers import load, store
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import Routes
 from fastforest.engine.trees.leaf_values import Values
+from fastforest.engine.trees.nodes import (
+    Routes,
+    feature_at,
+    is_leaf_at,
+    lanes_going_left,
+    leaf_at,
+    left_child_at,
+    rule_at,
+)
 
 
 class Path(NamedTuple):
@@ -69,12 +75,20 @@ class Batch(NamedTuple):
     size: int
 
 
+class Layout(Protocol):
+    """How a level's numbers lie in memory. Its class chooses the steps that work on them."""
+
+    @property
+    def size(self) -> int:
+        """How many numbers a level has."""
+
+
 class Job(NamedTuple):
     """Blocks of `n_vectors` vectors of rows, each feature after feature, and a row of totals per task."""
 
     model: Model
     paths: Path
-    layout: Any
+    layout: Layout
     n_vectors: int
     ranks: Pointer
     totals: Pointer
@@ -86,7 +100,7 @@ class Task(NamedTuple):
     ranks: Pointer
     totals: Pointer
     n_vectors: int
-    layout: Any
+    layout: Layout
     first_value: int
 
 
@@ -97,14 +111,10 @@ def _mask(rows: int, vector: int) -> Lanes:
 
 @step
 def _rows_going_right(routes: Routes, task: Task, tree: int, node: int) -> int:
-    code, rows = int64(routes.feature_code[node]), int64(0)
-    start = routes.level_start[code >> 1]
-    for vector in range(task.n_vectors):
-        ranks = convert(load(task.ranks, ((code >> 1) * task.n_vectors + vector) * LANES), np.int32)
-        if start >= 0:
-            places = gather(routes.level_order[tree] + start, where(ranks == MISSING, 0, ranks))
-            ranks = where(ranks == MISSING, ranks, convert(places, np.int32))
-        rows |= mask_bits(((ranks + (code & 1)) & MISSING) > routes.threshold[node]) << vector * LANES
+    rule, rows = rule_at(routes, tree, node), int64(0)
+    ranks = task.ranks + feature_at(routes, node) * task.n_vectors * LANES
+    for first in range(0, task.n_vectors * LANES, LANES):
+        rows |= (lanes_going_left(rule, load(ranks, first)) ^ 255) << first
     return rows
 
 
@@ -125,7 +135,7 @@ def prepare_branch(model: Model, path: Path, level: int, share: float) -> None:
 
 
 @variant
-def multiply(layout: Any, model: Model, path: Path, task: Task, level: int, branch: tuple) -> None:
+def multiply(layout: Layout, model: Model, path: Path, task: Task, level: int, branch: tuple) -> None:
     """Write the next level's products, given the rows that stay on and the branch's share of the weight."""
     is_on, share = branch
     prepare_branch(model, path, level, share)
@@ -144,7 +154,7 @@ def multiply(layout: Any, model: Model, path: Path, task: Task, level: int, bran
 def _go_down(model: Model, path: Path, task: Task, level: int, player: int) -> int:
     """Take the next branch from a level, and return the node that it leads to."""
     node, side = path.node[level], path.sides_done[level]
-    child = node + model.routes.child[node] + side
+    child = left_child_at(model.routes, node) + side
     share = model.weight[child] / model.weight[node]
     old, was_on = path.player_share[player], path.player_on[player]
     is_on = was_on & (path.goes_right[level] ^ (side - 1))
@@ -155,7 +165,7 @@ def _go_down(model: Model, path: Path, task: Task, level: int, player: int) -> i
 
 
 @variant
-def credit_and_sum(layout: Any, model: Model, path: Path, task: Task, level: int, flow: tuple) -> None:
+def credit_and_sum(layout: Layout, model: Model, path: Path, task: Task, level: int, flow: tuple) -> None:
     """Add the terms from below a branch to a level's sums and, times its credits, to a player's totals."""
     source, scale, sums, has_sum, totals, is_on = flow
     credits, was_on = path.credits + 2 * level * model.n_padded, path.was_on[level]
@@ -214,17 +224,17 @@ def _explain_tree(model: Model, path: Path, task: Task, tree: int) -> None:
     while level > 0 or path.sides_done[0] < 2:
         is_done = path.sides_done[level] == 2
         level -= is_done
-        player = model.player_of[routes.feature_code[path.node[level]] >> 1]
+        player = model.player_of[feature_at(routes, path.node[level])]
         if is_done:
             _leave_subtree(model, path, task, level, player)
         else:
             child = _go_down(model, path, task, level, player)
-            if routes.child[child] >= 0:
+            if not is_leaf_at(routes, child):
                 level += 1
                 _open(routes, path, task, tree, level, child)
                 continue
             _leave_leaf(
-                model, path, task, level, player, model.values.leaf_start[tree] + ~routes.child[child]
+                model, path, task, level, player, model.values.leaf_start[tree] + leaf_at(routes, child)
             )
         path.player_share[player], path.player_on[player] = path.old_share[level], path.was_on[level]
 
@@ -240,5 +250,5 @@ def explain_rows(job: Job, number: int, worker: int) -> None:
     for at in range(job.layout.size):
         path.products[at] = 1.0
     for tree in range(number % model.n_groups, model.n_trees, model.n_groups):
-        if model.routes.child[model.routes.node_start[tree]] >= 0:
+        if not is_leaf_at(model.routes, model.routes.node_start[tree]):
             _explain_tree(model, path, task, tree)

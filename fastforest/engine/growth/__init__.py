@@ -2,7 +2,7 @@
 
 from fastforest.engine.growth.builder import ForestBuilder, Grown
 from fastforest.engine.growth.sampling import Sampler
-from fastforest.engine.growth.search.sparse import SparseRanks
-from fastforest.engine.growth.settings import Features, Settings
+from fastforest.engine.growth.settings import Settings
+from fastforest.engine.ranks.inputs import Features, SparseRanks
 
 __all__ = ["Features", "ForestBuilder", "Grown", "Sampler", "Settings", "SparseRanks"]

@@ -8,14 +8,14 @@ import numpy as np
 
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth.categories.levels import order_levels
-from fastforest.engine.growth.drafts import Draft, new_drafts
 from fastforest.engine.growth.grower import Batch, GrowthJob, grow_trees
 from fastforest.engine.growth.packing import Packer
 from fastforest.engine.growth.sampling import FEATURE_STREAM, LEVEL_STREAM, NODE_STREAM, Sampler
-from fastforest.engine.growth.search.sparse import SparseRanks
 from fastforest.engine.growth.search.tile import Orders
-from fastforest.engine.growth.settings import Features, Settings
+from fastforest.engine.growth.settings import Settings
+from fastforest.engine.growth.tree_buffers import TreeBuffer, new_buffers
 from fastforest.engine.growth.workspace import largest_tree, new_workspace, rules_for
+from fastforest.engine.ranks.inputs import Features, SparseRanks
 from fastforest.engine.ranks.search_grids import add_guides
 from fastforest.engine.runtime.pointers import as_input
 from fastforest.engine.runtime.randomness import derive_seeds
@@ -60,7 +60,7 @@ class ForestBuilder:
         self._target, self._sampler, self._n_workers = target, sampler, n_workers
         self._centres = add_guides(self._features.centre_start, self._features.centres, n_workers)
         self._sorted_shares = settings.sorted_shares
-        self._draft_size = largest_tree(settings, target, sampler.max_rows)
+        self._buffer_size = largest_tree(settings, target, sampler.max_rows)
         self._rules = rules_for(settings, sampler.max_rows)
         self._workspace = new_workspace(
             ranks,
@@ -76,29 +76,29 @@ class ForestBuilder:
     def grow(self, tree_seeds: np.ndarray, report: Callable[[int], object] = int) -> Grown:
         """Grow a tree for each seed, calling `report` with the size of each finished batch."""
         target, max_rows, n_workers = self._target, self._sampler.max_rows, self._n_workers
-        max_leaves, max_values = self._draft_size
+        max_leaves, max_values = self._buffer_size
         tree_bytes = (
             4 * self._sampler.n_rows + 58 * max_leaves + 12 * max_values + 4 * len(self._features.n_levels)
         )
         most = min(len(tree_seeds), n_workers * max(1, _BATCH_BYTES // (tree_bytes * n_workers)))
-        drafts = new_drafts(most, max_leaves, max_values)
+        buffers = new_buffers(most, max_leaves, max_values)
         packer = Packer(len(tree_seeds), self._centres, target, n_workers)
-        per_worker = _FIRST_BATCH_CELLS / (max_rows * self._workspace.deck.max_features * target.n_outputs)
+        per_worker = _FIRST_BATCH_CELLS / (max_rows * self._workspace.pool.max_features * target.n_outputs)
         while len(tree_seeds):
             size, started = min(most, max(1, int(per_worker)) * n_workers), time.perf_counter()
             seeds, tree_seeds = tree_seeds[:size], tree_seeds[size:]
-            packer.add(drafts, self._grow_batch(seeds, drafts))
+            packer.add(buffers, self._grow_batch(seeds, buffers))
             per_worker = size / n_workers * _BATCH_SECONDS / (time.perf_counter() - started + 1e-6)
             report(len(seeds))
         return Grown(packer.forest(self._sampler.weight_unit), packer.gains)
 
-    def draft(self, tree_seeds: np.ndarray) -> Draft:
-        """Grow a few trees and leave them as drafts, which still have the gain of each split."""
-        drafts = new_drafts(len(tree_seeds), *self._draft_size)
-        self._grow_batch(tree_seeds, drafts)
-        return drafts
+    def draft(self, tree_seeds: np.ndarray) -> TreeBuffer:
+        """Grow a few trees and leave them in their buffers, which still have the gain of each split."""
+        buffers = new_buffers(len(tree_seeds), *self._buffer_size)
+        self._grow_batch(tree_seeds, buffers)
+        return buffers
 
-    def _grow_batch(self, seeds: np.ndarray, drafts: Draft) -> Orders:
+    def _grow_batch(self, seeds: np.ndarray, buffers: TreeBuffer) -> Orders:
         workspace, target, n_workers = self._workspace, self._target, self._n_workers
         weights, level_seeds = self._sampler.weights(seeds, n_workers), derive_seeds(seeds, LEVEL_STREAM)
         orders = order_levels(
@@ -111,7 +111,7 @@ class ForestBuilder:
             n_workers,
         )
         batch, node_seeds = (
-            Batch(weights, self._features_of(seeds), orders, drafts),
+            Batch(weights, self._features_of(seeds), orders, buffers),
             derive_seeds(seeds, NODE_STREAM),
         )
         job = GrowthJob(self._rules, workspace, batch, node_seeds, target.first, weights.shape[1])
@@ -120,7 +120,7 @@ class ForestBuilder:
 
     def _features_of(self, seeds: np.ndarray) -> np.ndarray:
         """Return the features that each tree may use."""
-        everything, size = np.arange(len(self._features.n_levels), dtype=np.int32), self._workspace.deck.size
+        everything, size = np.arange(len(self._features.n_levels), dtype=np.int32), self._workspace.pool.size
         if size == len(everything):
             return np.tile(everything, (len(seeds), 1))
         keys = derive_seeds(derive_seeds(seeds, FEATURE_STREAM)[:, None], everything)

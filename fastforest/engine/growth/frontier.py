@@ -4,7 +4,7 @@ Nodes wait on a stack, so that a subtree is finished while its rows are in the c
 many at a time, so that no branch has to guess which children are leaves.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastforest.engine.ordering import pop, push
 from fastforest.engine.runtime.compiling import step, variant
@@ -71,13 +71,13 @@ def take_next(nodes: Pointer, pending: Pending) -> tuple[Node, Pending]:
 
 
 @variant
-def postpone(queue: Any, n_waiting: int, gains: Pointer, node: Node) -> bool:
+def postpone(queue: BestFirst | None, n_waiting: int, gains: Pointer, node: Node) -> bool:
     """Let a split wait for better ones; tell whether it does. Depth-first growth never waits."""
     return False
 
 
 @variant
-def take_best(queue: Any, n_waiting: int, gains: Pointer, default: Node) -> Node:
+def take_best(queue: BestFirst | None, n_waiting: int, gains: Pointer, default: Node) -> Node:
     """Return the waiting node that gains most."""
     return default
 

@@ -1,4 +1,4 @@
-"""The one loop that grows a tree, whatever its criterion, cutter and order of growth.
+"""The one loop that grows a tree, whatever its criterion, way to cut and order of growth.
 
 1. Take a waiting node and summarise its targets.
 2. Unless a stopping rule holds, find its best split and divide its rows.
@@ -6,16 +6,17 @@
    until no other gains more.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import float32, int64
 
+from fastforest.engine.criteria.description import CriterionState, LeafKind
 from fastforest.engine.criteria.moments import ZERO, Rows, rows_in, summarise
 from fastforest.engine.dtypes import LEAST_WEIGHT, MISSING, ROW
-from fastforest.engine.growth.drafts import N_LEAVES, N_NODES, N_VALUES, Draft, add_leaf
 from fastforest.engine.growth.frontier import (
     LEAF_BATCH,
+    BestFirst,
     Node,
     Pending,
     postpone,
@@ -25,14 +26,15 @@ from fastforest.engine.growth.frontier import (
     take_next,
 )
 from fastforest.engine.growth.partition import Aside, partition, starts_of_children
-from fastforest.engine.growth.pruning import prune
-from fastforest.engine.growth.search.candidates import Deck
-from fastforest.engine.growth.search.constraints import bound_children
-from fastforest.engine.growth.search.cutters import gap_at
+from fastforest.engine.growth.pruning import Pruning, prune
+from fastforest.engine.growth.search.candidates import FeaturePool
+from fastforest.engine.growth.search.constraints import Monotonic, bound_children
+from fastforest.engine.growth.search.cut_finders import CutFinder, gap_at
 from fastforest.engine.growth.search.dense import Dense
 from fastforest.engine.growth.search.sparse import Sparse
 from fastforest.engine.growth.search.splitter import Splitter, find_split
 from fastforest.engine.growth.search.tile import Orders
+from fastforest.engine.growth.tree_buffers import N_LEAVES, N_NODES, N_VALUES, TreeBuffer, add_leaf
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.randomness import derive
@@ -49,6 +51,7 @@ from fastforest.engine.runtime.simd.lanes import (
 from fastforest.engine.runtime.simd.shuffles import store_some
 from fastforest.engine.runtime.simd.transfers import load
 from fastforest.engine.runtime.threads import Kernel
+from fastforest.engine.trees.nodes import feature_at, set_children, split_code
 
 
 class Rules(NamedTuple):
@@ -66,13 +69,13 @@ class Workspace(NamedTuple):
     """Each worker's scratch space. An option that is not in use is None."""
 
     matrix: Dense | Sparse
-    criterion: Any
-    leaf_kind: Any
-    cutter: Any
-    monotonic: Any
-    queue: Any
-    pruning: Any
-    deck: Deck
+    criterion: CriterionState
+    leaf_kind: LeafKind
+    cut_finder: CutFinder
+    monotonic: Monotonic | None
+    queue: BestFirst | None
+    pruning: Pruning | None
+    pool: FeaturePool
     bag: Rows
     aside: Aside
     nodes: Pointer
@@ -89,7 +92,7 @@ class Batch(NamedTuple):
     weights: Pointer
     features: Pointer
     orders: Orders
-    draft: Draft
+    buffer: TreeBuffer
 
 
 class GrowthJob(NamedTuple):
@@ -122,16 +125,16 @@ def _fill_bag(bag: Rows, weights: Pointer, targets: Pointer, n_rows: int) -> tup
 
 @step
 def _new_splitter(space: Workspace, tree: Batch, rules: Rules, weight: float) -> Splitter:
-    for position in range(space.deck.size):
-        feature = space.deck.order[position] = tree.features[position]
-        space.deck.constant_stop[feature] = 0
+    for position in range(space.pool.size):
+        feature = space.pool.order[position] = tree.features[position]
+        space.pool.constant_stop[feature] = 0
     min_weight = float32(max(rules.min_weight_fraction * weight, LEAST_WEIGHT))
     parts = (
         space.matrix,
         space.criterion,
-        space.cutter,
+        space.cut_finder,
         space.monotonic,
-        space.deck,
+        space.pool,
         space.small_tiles,
         space.large_tile,
     )
@@ -142,7 +145,7 @@ def _new_splitter(space: Workspace, tree: Batch, rules: Rules, weight: float) ->
 
 @step
 def _divide(
-    splitter: Splitter, space: Workspace, draft: Draft, node: Node, min_gain: float, scale: float
+    splitter: Splitter, space: Workspace, buffer: TreeBuffer, node: Node, min_gain: float, scale: float
 ) -> tuple[int, float]:
     """Split a node's rows if that is worth it; return the left size, or zero, and the targets' scale."""
     rows = rows_in(space.bag, node.start, node.size)
@@ -155,9 +158,11 @@ def _divide(
         return 0, summary.scale
     n_left, below, above = partition(rows, splitter.best_ranks, split, space.aside)
     at = node.number
-    draft.below[at], draft.above[at] = gap_at(splitter.cutter, split.rank + split.missing_left, below, above)
-    draft.feature_code[at] = 2 * split.feature + split.missing_left
-    draft.saw_missing[at], draft.gain[at] = split.top == MISSING, gain
+    buffer.threshold[at], buffer.above[at] = gap_at(
+        splitter.cut_finder, split.rank + split.missing_left, below, above
+    )
+    buffer.feature_code[at] = split_code(split.feature, split.missing_left)
+    buffer.saw_missing[at], buffer.gain[at] = split.top == MISSING, gain
     return n_left, summary.scale
 
 
@@ -168,12 +173,13 @@ def _put_off(space: Workspace, rules: Rules, pending: Pending, node: Node) -> Pe
 
 
 @step
-def _branch(space: Workspace, rules: Rules, draft: Draft, node: Node, pending: Pending) -> Pending:
-    child, depth, no_split, n_right = draft.sizes[N_NODES], node.depth + 1, int64(0), node.size - node.n_left
-    draft.child[node.number], draft.sizes[N_NODES] = child - node.number, child + 2
+def _branch(space: Workspace, rules: Rules, buffer: TreeBuffer, node: Node, pending: Pending) -> Pending:
+    child, depth, no_split, n_right = buffer.sizes[N_NODES], node.depth + 1, int64(0), node.size - node.n_left
+    set_children(buffer, node.number, child)
+    buffer.sizes[N_NODES] = child + 2
     left_start, right_start = starts_of_children(node.start, node.n_left, n_right)
     left, right = rows_in(space.bag, left_start, node.n_left), rows_in(space.bag, right_start, n_right)
-    bound_children(space.monotonic, node.number, draft.feature_code[node.number] >> 1, child, left, right)
+    bound_children(space.monotonic, node.number, feature_at(buffer, node.number), child, left, right)
     pending = _put_off(
         space, rules, pending, Node(child + 1, right_start, n_right, depth, derive(node.seed, 1), no_split)
     )
@@ -183,23 +189,23 @@ def _branch(space: Workspace, rules: Rules, draft: Draft, node: Node, pending: P
 
 
 @step
-def _add_leaves(space: Workspace, draft: Draft, pending: Pending) -> Pending:
+def _add_leaves(space: Workspace, buffer: TreeBuffer, pending: Pending) -> Pending:
     for index in range(pending.n_leaves):
         node = read_node(space.nodes, index)
         add_leaf(
-            draft, node.number, rows_in(space.bag, node.start, node.size), space.leaf_kind, space.monotonic
+            buffer, node.number, rows_in(space.bag, node.start, node.size), space.leaf_kind, space.monotonic
         )
     return Pending(int64(0), pending.n_stacked)
 
 
 @Kernel
 def grow_trees(job: GrowthJob, task: int, worker: int) -> None:
-    """Grow one tree of the batch into its draft."""
+    """Grow one tree of the batch into its buffer."""
     space, tree, rules = rows_of(job.workspace, worker), rows_of(job.batch, task), job.rules
-    draft, zero = tree.draft, int64(0)
+    buffer, zero = tree.buffer, int64(0)
     size, weight = _fill_bag(space.bag, tree.weights, job.targets, job.n_rows)
     splitter, min_gain = _new_splitter(space, tree, rules, weight), rules.min_gain_fraction * weight
-    draft.sizes[N_NODES], draft.sizes[N_LEAVES], draft.sizes[N_VALUES] = 1, 0, 0
+    buffer.sizes[N_NODES], buffer.sizes[N_LEAVES], buffer.sizes[N_VALUES] = 1, 0, 0
     node = Node(zero, zero, size, zero, job.seeds[task], zero)
     pending, n_waiting, scale = (
         _put_off(space, rules, Pending(zero, zero), node),
@@ -208,22 +214,22 @@ def grow_trees(job: GrowthJob, task: int, worker: int) -> None:
     )
     while pending.n_stacked + n_waiting + pending.n_leaves:
         if pending.n_leaves >= LEAF_BATCH or not pending.n_stacked + n_waiting:
-            pending = _add_leaves(space, draft, pending)
+            pending = _add_leaves(space, buffer, pending)
             continue
-        has_room = draft.sizes[N_NODES] < rules.max_nodes
+        has_room = buffer.sizes[N_NODES] < rules.max_nodes
         if pending.n_stacked:
             node, pending = take_next(space.nodes, pending)
             if has_room:
-                n_left, scale = _divide(splitter, space, draft, node, min_gain, scale)
+                n_left, scale = _divide(splitter, space, buffer, node, min_gain, scale)
                 node = Node(node.number, node.start, node.size, node.depth, node.seed, n_left)
-                if n_left and postpone(space.queue, n_waiting, draft.gain, node):
+                if n_left and postpone(space.queue, n_waiting, buffer.gain, node):
                     n_waiting += 1
                     continue
         else:
-            node = take_best(space.queue, n_waiting, draft.gain, node)
+            node = take_best(space.queue, n_waiting, buffer.gain, node)
             n_waiting -= 1
         if node.n_left and has_room:
-            pending = _branch(space, rules, draft, node, pending)
+            pending = _branch(space, rules, buffer, node, pending)
         else:
             pending = put_off(space.nodes, pending, node, True)
-    prune(space.pruning, draft, space.bag, weight, space.leaf_kind, space.monotonic)
+    prune(space.pruning, buffer, space.bag, weight, space.leaf_kind, space.monotonic)

@@ -1,4 +1,4 @@
-"""Pack drafts into the node table, batch after batch, writing each node to its final place once."""
+"""Pack buffers into the node table, batch after batch, writing each node to its final place once."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import CHILD, RANK, ROW, WEIGHT, feature_code_dtype
-from fastforest.engine.growth.drafts import N_LEAVES, N_NODES, N_VALUES, Draft
 from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.growth.thresholds import Gaps, new_gaps, place_thresholds
+from fastforest.engine.growth.tree_buffers import N_LEAVES, N_NODES, N_VALUES, TreeBuffer
 from fastforest.engine.ranks.search_grids import Guided
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
@@ -35,7 +35,7 @@ class _Leaves(NamedTuple):
 
 
 class _Job(NamedTuple):
-    drafts: Draft
+    buffers: TreeBuffer
     starts: Pointer
     table: _Table
     leaves: _Leaves
@@ -66,23 +66,23 @@ def _copy_counts(source: Pointer, target: Pointer, size: int) -> float:
 
 @Kernel
 def _pack(job: _Job, task: int, worker: int) -> None:
-    draft, table, start = rows_of(job.drafts, task), job.table, job.starts[task]
-    place_thresholds(draft, job.centres, rows_of(job.gaps, worker), job.gains[task])
-    _copy(draft.child, table.child + start[N_NODES], draft.sizes[N_NODES])
-    _copy(draft.feature_code, table.feature_code + start[N_NODES], draft.sizes[N_NODES])
-    _copy(draft.below, table.threshold + start[N_NODES], draft.sizes[N_NODES])
-    _copy(draft.value, table.value + start[N_VALUES], draft.sizes[N_VALUES])
-    leaf_in_batch, n_leaves = start[N_LEAVES] - job.starts[0][N_LEAVES], draft.sizes[N_LEAVES]
-    job.highest[task][0] = _copy_counts(draft.leaf_rows, job.leaves.leaf_rows + leaf_in_batch, n_leaves)
-    job.highest[task][1] = _copy_counts(draft.leaf_weight, job.leaves.leaf_weight + leaf_in_batch, n_leaves)
+    buffer, table, start = rows_of(job.buffers, task), job.table, job.starts[task]
+    place_thresholds(buffer, job.centres, rows_of(job.gaps, worker), job.gains[task])
+    _copy(buffer.child, table.child + start[N_NODES], buffer.sizes[N_NODES])
+    _copy(buffer.feature_code, table.feature_code + start[N_NODES], buffer.sizes[N_NODES])
+    _copy(buffer.threshold, table.threshold + start[N_NODES], buffer.sizes[N_NODES])
+    _copy(buffer.value, table.value + start[N_VALUES], buffer.sizes[N_VALUES])
+    leaf_in_batch, n_leaves = start[N_LEAVES] - job.starts[0][N_LEAVES], buffer.sizes[N_LEAVES]
+    job.highest[task][0] = _copy_counts(buffer.leaf_rows, job.leaves.leaf_rows + leaf_in_batch, n_leaves)
+    job.highest[task][1] = _copy_counts(buffer.leaf_weight, job.leaves.leaf_weight + leaf_in_batch, n_leaves)
     job.highest[task][2] = _copy_counts(
-        draft.leaf_impurity, job.leaves.leaf_impurity + leaf_in_batch, n_leaves
+        buffer.leaf_impurity, job.leaves.leaf_impurity + leaf_in_batch, n_leaves
     )
     if job.has_shares:
-        _copy(draft.entry_column, table.entry_column + start[N_VALUES], draft.sizes[N_VALUES])
+        _copy(buffer.entry_column, table.entry_column + start[N_VALUES], buffer.sizes[N_VALUES])
         entry = start[N_VALUES]
         for leaf in range(n_leaves):
-            entry += draft.leaf_entries[leaf]
+            entry += buffer.leaf_entries[leaf]
             table.entry_start[start[N_LEAVES] + leaf + 1] = entry
 
 
@@ -105,18 +105,20 @@ class Packer:
         self._leaves: list[list[np.ndarray]] = []
         self._orders: list[Orders] = []
 
-    def add(self, drafts: Draft, orders: Orders) -> None:
-        """Pack a draft for each tree of `orders`."""
+    def add(self, buffers: TreeBuffer, orders: Orders) -> None:
+        """Pack a buffer for each tree of `orders`."""
         first, stop = self._n_packed, self._n_packed + len(orders.level_order)
         starts = self._starts[first : stop + 1]
-        starts[1:] = starts[0] + np.cumsum(drafts.sizes[: stop - first, :3], axis=0)
+        starts[1:] = starts[0] + np.cumsum(buffers.sizes[: stop - first, :3], axis=0)
         self._n_packed = stop
         self._make_room()
         n_leaves = starts[-1, N_LEAVES] - starts[0, N_LEAVES]
         leaves = _Leaves(np.empty(n_leaves, ROW), np.empty(n_leaves, WEIGHT), np.empty(n_leaves, np.float32))
         gains, has_shares = self.gains[first:stop], self._target.has_shares
         highest = np.empty((stop - first, len(leaves)))
-        job = _Job(drafts, starts, self._table, leaves, self._centres, self._gaps, gains, highest, has_shares)
+        job = _Job(
+            buffers, starts, self._table, leaves, self._centres, self._gaps, gains, highest, has_shares
+        )
         _pack(job, stop - first, self._n_workers)
         self._leaves.append(list(map(_narrow, leaves, highest.max(axis=0))))
         self._orders.append(orders)

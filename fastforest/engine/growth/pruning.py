@@ -1,12 +1,15 @@
 """Minimal cost-complexity pruning: keep a split only if its subtree gains more than alpha a leaf."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from fastforest.engine.criteria.description import LeafKind
 from fastforest.engine.criteria.moments import Rows, rows_in
-from fastforest.engine.growth.drafts import N_LEAVES, N_NODES, N_VALUES, Draft, add_leaf
 from fastforest.engine.growth.partition import starts_of_children
+from fastforest.engine.growth.search.constraints import Monotonic
+from fastforest.engine.growth.tree_buffers import N_LEAVES, N_NODES, N_VALUES, TreeBuffer, add_leaf
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.trees.nodes import is_leaf_at, leaf_at, left_child_at, set_children
 
 
 class Pruning(NamedTuple):
@@ -20,27 +23,34 @@ class Pruning(NamedTuple):
 
 
 @variant
-def prune(pruning: Any, draft: Draft, bag: Rows, weight: float, leaf_kind: Any, monotonic: Any) -> None:
-    """Rewrite a draft, whose rows weigh `weight`, without the splits that do not pay."""
+def prune(
+    pruning: Pruning | None,
+    buffer: TreeBuffer,
+    bag: Rows,
+    weight: float,
+    leaf_kind: LeafKind,
+    monotonic: Monotonic | None,
+) -> None:
+    """Rewrite a buffer, whose rows weigh `weight`, without the splits that do not pay."""
 
 
 @step
-def _appraise(pruning: Pruning, draft: Draft, price: float) -> None:
+def _appraise(pruning: Pruning, buffer: TreeBuffer, price: float) -> None:
     """Find each node's rows and what its best subtree earns; number the nodes that stay."""
-    for node in range(draft.sizes[N_NODES] - 1, -1, -1):
-        left, pruning.number[node] = node + draft.child[node], -1
-        if draft.child[node] < 0:
-            pruning.profit[node], pruning.n_rows[node] = 0.0, draft.leaf_rows[~draft.child[node]]
+    for node in range(buffer.sizes[N_NODES] - 1, -1, -1):
+        left, pruning.number[node] = left_child_at(buffer, node), -1
+        if is_leaf_at(buffer, node):
+            pruning.profit[node], pruning.n_rows[node] = 0.0, buffer.leaf_rows[leaf_at(buffer, node)]
         else:
             below = pruning.profit[left] + pruning.profit[left + 1]
-            pruning.profit[node] = max(0.0, draft.gain[node] - price + below)
+            pruning.profit[node] = max(0.0, buffer.gain[node] - price + below)
             pruning.n_rows[node] = pruning.n_rows[left] + pruning.n_rows[left + 1]
     pruning.start[0] = pruning.number[0] = n_kept = 0
-    for node in range(draft.sizes[N_NODES]):
+    for node in range(buffer.sizes[N_NODES]):
         if pruning.number[node] >= 0:
             pruning.number[node], n_kept = n_kept, n_kept + 1
             if pruning.profit[node] > 0:
-                left = node + draft.child[node]
+                left = left_child_at(buffer, node)
                 pruning.number[left] = pruning.number[left + 1] = 0
                 starts = starts_of_children(
                     pruning.start[node], pruning.n_rows[left], pruning.n_rows[left + 1]
@@ -49,27 +59,26 @@ def _appraise(pruning: Pruning, draft: Draft, price: float) -> None:
 
 
 @prune.register(Pruning)
-def _prune_draft(
-    pruning: Pruning, draft: Draft, bag: Rows, weight: float, leaf_kind: Any, monotonic: Any
+def _prune_buffer(
+    pruning: Pruning,
+    buffer: TreeBuffer,
+    bag: Rows,
+    weight: float,
+    leaf_kind: LeafKind,
+    monotonic: Monotonic | None,
 ) -> None:
-    _appraise(pruning, draft, pruning.alpha * weight)
-    draft.sizes[N_LEAVES] = draft.sizes[N_VALUES] = 0
-    for old in range(draft.sizes[N_NODES]):  # nodes only move towards the root, so this works in place
+    _appraise(pruning, buffer, pruning.alpha * weight)
+    buffer.sizes[N_LEAVES] = buffer.sizes[N_VALUES] = 0
+    for old in range(buffer.sizes[N_NODES]):  # nodes only move towards the root, so this works in place
         new = pruning.number[old]
         if new < 0:
             continue
         if pruning.profit[old] > 0:
-            draft.child[new] = pruning.number[old + draft.child[old]] - new
+            set_children(buffer, new, pruning.number[left_child_at(buffer, old)])
         else:
-            add_leaf(
-                draft,
-                old,
-                rows_in(bag, pruning.start[old], pruning.n_rows[old]),
-                leaf_kind,
-                monotonic,
-            )
-            draft.child[new] = draft.child[old]
-        draft.feature_code[new], draft.gain[new] = draft.feature_code[old], draft.gain[old]
-        draft.below[new], draft.above[new] = draft.below[old], draft.above[old]
-        draft.saw_missing[new] = draft.saw_missing[old]
-    draft.sizes[N_NODES] = 2 * draft.sizes[N_LEAVES] - 1
+            add_leaf(buffer, old, rows_in(bag, pruning.start[old], pruning.n_rows[old]), leaf_kind, monotonic)
+            buffer.child[new] = buffer.child[old]
+        buffer.feature_code[new], buffer.gain[new] = buffer.feature_code[old], buffer.gain[old]
+        buffer.threshold[new], buffer.above[new] = buffer.threshold[old], buffer.above[old]
+        buffer.saw_missing[new] = buffer.saw_missing[old]
+    buffer.sizes[N_NODES] = 2 * buffer.sizes[N_LEAVES] - 1

@@ -8,22 +8,21 @@ import heapq
 
 import numpy as np
 
-from fastforest.engine.growth.drafts import N_NODES, Draft
+from fastforest.engine.growth.tree_buffers import N_NODES, TreeBuffer
+from fastforest.engine.trees.nodes import is_leaf_at, left_child_at
 
 
-def pruned_branches(drafts: Draft) -> tuple[np.ndarray, np.ndarray]:
-    """Return the price and the gain of each branch of the first draft, cheapest first."""
-    n_nodes = drafts.sizes[0, N_NODES]
-    children, gains = drafts.child[0, :n_nodes].tolist(), drafts.gain[0, :n_nodes].tolist()
+def pruned_branches(buffers: TreeBuffer) -> tuple[np.ndarray, np.ndarray]:
+    """Return the price and the gain of each branch of the first buffer, cheapest first."""
+    tree = TreeBuffer._make(field[0] for field in buffers)
+    splits = np.flatnonzero(~is_leaf_at(tree, slice(tree.sizes[N_NODES])))[::-1]
+    lefts, gains = left_child_at(tree, splits).tolist(), tree.gain[splits].tolist()
     below: dict[int, list[tuple[float, float, int]]] = {}  # heaps of minus the price, the gain and the size
-    for node in reversed(range(n_nodes)):
-        if children[node] < 0:
-            continue
-        left = node + children[node]
+    for node, left, gain in zip(splits.tolist(), lefts, gains, strict=True):
         smaller, branches = sorted((below.pop(left, []), below.pop(left + 1, [])), key=len)
         for branch in smaller:
             heapq.heappush(branches, branch)
-        gain, n_splits = gains[node], 1
+        n_splits = 1
         while branches and -branches[0][0] >= gain / n_splits:
             _, absorbed_gain, n_absorbed = heapq.heappop(branches)
             gain, n_splits = gain + absorbed_gain, n_splits + n_absorbed

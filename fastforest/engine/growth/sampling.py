@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.engine.dtypes import LEAST_WEIGHT, ROW, WEIGHT
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, scratch
 from fastforest.engine.runtime.randomness import below, derive, derive_seeds, uniform
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import starts_of
 
 ROW_STREAM, NODE_STREAM, LEVEL_STREAM, FEATURE_STREAM = range(4)
 _NONE = np.empty(0)
@@ -27,7 +27,7 @@ _ROWS_PER_SPARSE_DRAW = 8  # past this, sorting the draws is quicker than counti
 
 
 class _Odds(NamedTuple):
-    """Unequal chances: cumulative, with a guide to the first unit past each of as many even steps."""
+    """Unequal chances: cumulative, with a guide table: the first unit past each of as many even steps."""
 
     are_unequal: bool
     cumulative: Pointer
@@ -205,7 +205,7 @@ class Sampler:
         )
         if is_plain and self._n_draws * _ROWS_PER_SPARSE_DRAW < self.n_rows:
             seed = derive_seeds(derive_seeds(tree_seed, ROW_STREAM), 0).view(np.uint64)
-            drawn = (uniform(seed, np.arange(self._n_draws, dtype=np.uint64)) * self.n_rows).astype(ROW)  # type: ignore
+            drawn = below(seed, np.arange(self._n_draws, dtype=np.uint64), self.n_rows).astype(ROW)
             rows, counts = np.unique(drawn, return_counts=True)
         else:
             counts = self.counts(np.array([tree_seed]))[0]

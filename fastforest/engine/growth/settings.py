@@ -7,24 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Features(NamedTuple):
-    """What the ranks of each feature stand for.
-
-    Attributes
-    ----------
-    centre_start : int64 array of shape (n_features + 1,)
-        Where each feature's ranks begin in `centres`.
-    centres : float64 array
-        A finite raw value for each rank, in order. Thresholds and random cuts are placed by these.
-    n_levels : int array of shape (n_features,)
-        The number of levels of a category, whose ranks are its codes; zero for a number.
-    """
-
-    centre_start: np.ndarray
-    centres: np.ndarray
-    n_levels: np.ndarray
-
-
 class SortedShares(NamedTuple):
     """The shares of trees that split a category in its sorted order, and not by its mean targets.
 

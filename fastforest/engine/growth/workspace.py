@@ -1,7 +1,6 @@
 """Size and allocate the grower's scratch space, once per fit."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,28 +11,41 @@ from fastforest.engine.growth.frontier import FIRST_STACKED, NODE_SIZE, BestFirs
 from fastforest.engine.growth.grower import Rules, Workspace
 from fastforest.engine.growth.partition import Aside
 from fastforest.engine.growth.pruning import Pruning
-from fastforest.engine.growth.search.candidates import Deck
+from fastforest.engine.growth.search.candidates import FeaturePool
 from fastforest.engine.growth.search.constraints import Monotonic
-from fastforest.engine.growth.search.cutters import REFINED_ROWS, BestCutter, RandomCutter
-from fastforest.engine.growth.search.dense import PREFETCH_ROWS, new_dense
+from fastforest.engine.growth.search.cut_finders import (
+    REFINED_ROWS,
+    BestCutFinder,
+    CutFinder,
+    RandomCutFinder,
+)
+from fastforest.engine.growth.search.dense import PREFETCH_ROWS, Dense, new_dense
 from fastforest.engine.growth.search.histogram import new_histogram
-from fastforest.engine.growth.search.sparse import SparseRanks, new_sparse
+from fastforest.engine.growth.search.sparse import Sparse, new_sparse
 from fastforest.engine.growth.search.splitter import SMALL_TILES
 from fastforest.engine.growth.settings import Settings
+from fastforest.engine.ranks.inputs import SparseRanks
 from fastforest.engine.ranks.search_grids import Guided
-from fastforest.engine.runtime.pointers import as_input, scratch
+from fastforest.engine.runtime.pointers import Allocate, as_input, scratch
 from fastforest.engine.runtime.simd.lanes import LANES
+
+
+def _deepest(settings: Settings, max_rows: int) -> int:
+    return min(int(settings.max_depth or max_rows), max_rows)
+
+
+def _most_leaves(settings: Settings, max_rows: int) -> int:
+    by_depth = 2 ** min(_deepest(settings, max_rows), 31)
+    return max(
+        1, int(min(max_rows // settings.min_samples_leaf, by_depth, settings.max_leaf_nodes or max_rows))
+    )
 
 
 def rules_for(settings: Settings, max_rows: int) -> Rules:
     """Return the stopping rules for trees of up to `max_rows` distinct rows."""
-    max_depth = min(int(settings.max_depth or max_rows), max_rows)
-    max_leaves = min(
-        max_rows // settings.min_samples_leaf, 2 ** min(max_depth, 31), settings.max_leaf_nodes or max_rows
-    )
     return Rules(
-        max_depth=int(max_depth),
-        max_nodes=2 * max(1, int(max_leaves)) - 1,
+        max_depth=int(_deepest(settings, max_rows)),
+        max_nodes=2 * _most_leaves(settings, max_rows) - 1,
         min_rows_to_split=int(
             min(max(settings.min_samples_split, 2 * settings.min_samples_leaf), max_rows + 1)
         ),
@@ -46,21 +58,23 @@ def rules_for(settings: Settings, max_rows: int) -> Rules:
 
 def largest_tree(settings: Settings, target: Target, max_rows: int) -> tuple[int, int]:
     """Return the most leaves and leaf values that a tree of up to `max_rows` distinct rows can have."""
-    n_leaves = rules_for(settings, max_rows).max_nodes // 2 + 1
+    n_leaves = _most_leaves(settings, max_rows)
     return n_leaves, min(n_leaves * target.n_values, max_rows * target.n_outputs)
 
 
-def _new_cutter(settings: Settings, centres: Guided, space: Any, max_rows: int, n_channels: int) -> Any:
+def _new_cut_finder(
+    settings: Settings, centres: Guided, space: Allocate, max_rows: int, n_channels: int
+) -> CutFinder:
     histogram = new_histogram(space, n_channels)
     if settings.random_cuts:
-        return RandomCutter(histogram, space((max_rows + 1) * LANES, RANK), centres)
-    return BestCutter(histogram, space((min(max_rows, REFINED_ROWS) + 1) * LANES, RANK))
+        return RandomCutFinder(histogram, space((max_rows + 1) * LANES, RANK), centres)
+    return BestCutFinder(histogram, space((min(max_rows, REFINED_ROWS) + 1) * LANES, RANK))
 
 
-def _new_deck(settings: Settings, n_features: int, space: Any) -> Deck:
+def _new_feature_pool(settings: Settings, n_features: int, space: Allocate) -> FeaturePool:
     size = min(settings.max_features_per_tree or n_features, n_features)
     max_features = min(settings.max_features, size)
-    return Deck._make(
+    return FeaturePool._make(
         [
             *(space(n_features + LANES, np.int32) for _ in range(4)),
             int(n_features),
@@ -71,7 +85,7 @@ def _new_deck(settings: Settings, n_features: int, space: Any) -> Deck:
     )
 
 
-def _new_monotonic(directions: np.ndarray | None, max_nodes: int, space: Any) -> Monotonic | None:
+def _new_monotonic(directions: np.ndarray | None, max_nodes: int, space: Allocate) -> Monotonic | None:
     if directions is None or not np.any(directions):
         return None
     lower, upper = space(max_nodes, np.float64), space(max_nodes, np.float64)
@@ -94,7 +108,7 @@ def new_workspace(
     criterion = CRITERIA[settings.criterion]
     # Such rows need nothing but what they carry, so they can be merged or renumbered.
     are_self_contained = target.n_outputs == 1 and not criterion.looks_up_targets
-    matrix: Any
+    matrix: Dense | Sparse
     if isinstance(ranks, SparseRanks):
         can_merge = are_self_contained and criterion.merges_rows
         n_groups = can_merge * max(1, sum(target.n_classes))
@@ -119,11 +133,11 @@ def new_workspace(
         matrix=matrix,
         criterion=state.criterion,
         leaf_kind=state.leaf_kind,
-        cutter=_new_cutter(settings, centres, space, max_rows, state.n_channels),
+        cut_finder=_new_cut_finder(settings, centres, space, max_rows, state.n_channels),
         monotonic=_new_monotonic(settings.monotonic_cst, n_nodes, space),
         queue=queue,
         pruning=pruning,
-        deck=_new_deck(settings, ranks.shape[1], space),
+        pool=_new_feature_pool(settings, ranks.shape[1], space),
         bag=new_rows(unset, room, target.first.dtype),
         aside=aside,
         large_tile=tile,

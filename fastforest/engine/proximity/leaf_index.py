@@ -14,6 +14,7 @@ from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, scratch
 from fastforest.engine.runtime.threads import Kernel
 from fastforest.engine.trees.forest import Forest
+from fastforest.engine.trees.nodes import leaf_at
 
 _LOOKAHEAD = 16
 
@@ -74,7 +75,7 @@ def sort_keys(forest: Forest, leaves: np.ndarray) -> np.ndarray:
     for tree, n_leaves in enumerate(np.diff(forest.leaf_start).tolist()):
         if n_leaves > room:
             break
-        keys = keys * n_leaves + ~forest.child[forest.node_start[tree] + leaves[:, tree]]
+        keys = keys * n_leaves + leaf_at(forest, forest.node_start[tree] + leaves[:, tree])
         room //= n_leaves
     return keys
 

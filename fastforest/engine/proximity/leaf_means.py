@@ -12,6 +12,7 @@ import numpy as np
 from fastforest.engine.runtime.pointers import Pointer, as_input
 from fastforest.engine.runtime.threads import Kernel
 from fastforest.engine.trees.forest import Forest
+from fastforest.engine.trees.nodes import leaf_at
 
 _ROWS_PER_TASK = 4096
 _CELLS_PER_WORKER = 2**18
@@ -63,7 +64,7 @@ class LeafMeans:
         for leaves, first, n_leaves in zip(
             self._leaf_of, forest.node_start, np.diff(forest.leaf_start), strict=False
         ):
-            leaves[:] = ~forest.child[first:][leaves]
+            leaves[:] = leaf_at(forest, first + leaves)
             sizes.append(np.bincount(leaves, minlength=n_leaves).astype(np.int32))
         self._sizes = np.concatenate(sizes)
 

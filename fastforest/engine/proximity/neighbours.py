@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64
 from scipy import sparse
 
-from fastforest.engine.ordering import pop, push, sift_down
+from fastforest.engine.ordering import pop, push, sift_down, starts_of
 from fastforest.engine.proximity.leaf_index import (
     LeafIndex,
     count_shared,
@@ -17,22 +17,28 @@ from fastforest.engine.proximity.leaf_index import (
     prefetch_rows,
     sort_keys,
 )
-from fastforest.engine.proximity.shared_leaves import ROWS_PER_TASK, Space, launches, new_space, tally_mates
+from fastforest.engine.proximity.shared_leaves import (
+    ROWS_PER_TASK,
+    Space,
+    launches,
+    new_space,
+    tally_neighbours,
+)
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, rows_of
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import Forest, starts_of
+from fastforest.engine.trees.forest import Forest
 
 _SHORTLIST_FACTOR = 3
 _ROW_BITS = 32
 
 
 @step
-def _drop_met_once(space: Space, n_mates: int) -> int:
-    """Forget, without a branch, the mates that were met once, as most are; return how many remain."""
+def _drop_met_once(space: Space, n_neighbours: int) -> int:
+    """Forget, without a branch, the neighbours that were met once, as most are; return how many remain."""
     size = 0
-    for i in range(n_mates):
-        position = space.mates[size] = space.mates[i]
+    for i in range(n_neighbours):
+        position = space.neighbours[size] = space.neighbours[i]
         is_kept = space.tally[position] > 1
         space.tally[position] *= is_kept
         size += is_kept
@@ -67,46 +73,46 @@ def _narrow_large_leaves(index: LeafIndex, space: Space, position: int, limit: i
 
 
 @step
-def _keep_best(index: LeafIndex, space: Space, n_mates: int, n_wanted: int) -> int:
-    """Clear the tally, and return how many of the best mates a heap now holds, the worst on top.
+def _keep_best(index: LeafIndex, space: Space, n_neighbours: int, n_wanted: int) -> int:
+    """Clear the tally, and return how many of the best neighbours a heap now holds, the worst on top.
 
     A key is minus the count in its high bits and the row in its low bits, so ties go to the first row.
-    The heap's items are places in `mates`, where the mates that are kept move.
+    The heap's items are places in `neighbours`, where the neighbours that are kept move.
     """
-    for i in range(n_mates):
-        prefetch(index.row_at, space.mates[i])
+    for i in range(n_neighbours):
+        prefetch(index.row_at, space.neighbours[i])
     size, least = 0, 1
-    for i in range(n_mates):
-        position = space.mates[i]
+    for i in range(n_neighbours):
+        position = space.neighbours[i]
         count = int64(space.tally[position])
         space.tally[position] = 0
         if count < least:
             continue
         key = index.row_at[position] - (count << _ROW_BITS)
         if size < n_wanted:
-            space.keys[size], space.mates[size] = key, position
+            space.keys[size], space.neighbours[size] = key, position
             push(space.heap, size, space.keys, size)
             size += 1
         elif key < space.keys[space.heap[0]]:
-            space.keys[space.heap[0]], space.mates[space.heap[0]] = key, position
+            space.keys[space.heap[0]], space.neighbours[space.heap[0]] = key, position
             sift_down(space.heap, size, space.keys, size - size)
             least = -(space.keys[space.heap[0]] >> _ROW_BITS)
     return size
 
 
 @step
-def _shortlist(space: Space, n_mates: int, n_wanted: int, n_trees: int) -> int:
-    """Clear the tally, and move the mates met most often to the front; return how many they are."""
+def _shortlist(space: Space, n_neighbours: int, n_wanted: int, n_trees: int) -> int:
+    """Clear the tally, and move the neighbours met most often to the front; return how many they are."""
     for count in range(n_trees + 1):
         space.n_with_count[count] = 0
-    for i in range(n_mates):
-        space.n_with_count[space.tally[space.mates[i]]] += 1
+    for i in range(n_neighbours):
+        space.n_with_count[space.tally[space.neighbours[i]]] += 1
     least, room = n_trees, n_wanted
     while least > 1 and space.n_with_count[least] < room:
         least, room = least - 1, room - space.n_with_count[least]
     size = 0
-    for i in range(n_mates):
-        position = space.mates[size] = space.mates[i]
+    for i in range(n_neighbours):
+        position = space.neighbours[size] = space.neighbours[i]
         count = space.tally[position]
         takes_room = (count == least) & (room > 0)
         space.tally[position], size, room = 0, size + (takes_room | (count > least)), room - takes_room
@@ -114,13 +120,13 @@ def _shortlist(space: Space, n_mates: int, n_wanted: int, n_trees: int) -> int:
 
 
 @step
-def _recount(index: LeafIndex, space: Space, leaves: Pointer, n_mates: int) -> None:
-    for i in range(n_mates):
-        prefetch(index.row_at, space.mates[i])
-    for i in range(n_mates):
-        prefetch_leaves(index, space.mates[i])
-    for i in range(n_mates):
-        space.tally[space.mates[i]] = count_shared(index, leaves, space.mates[i])
+def _recount(index: LeafIndex, space: Space, leaves: Pointer, n_neighbours: int) -> None:
+    for i in range(n_neighbours):
+        prefetch(index.row_at, space.neighbours[i])
+    for i in range(n_neighbours):
+        prefetch_leaves(index, space.neighbours[i])
+    for i in range(n_neighbours):
+        space.tally[space.neighbours[i]] = count_shared(index, leaves, space.neighbours[i])
 
 
 @Kernel
@@ -132,7 +138,7 @@ def _find_nearest(job: _NearestJob, task: int, worker: int) -> None:
         is_sampled = _narrow_large_leaves(index, space, position, job.limit)
         if i + 3 < job.n_rows:
             prefetch_rows(index, job.leaves, job.rows + (i + 1))
-        size, n_repeated = tally_mates(index, space)
+        size, n_repeated = tally_neighbours(index, space)
         if job.skips_self:
             space.tally[position] = 0
         if is_sampled:
@@ -152,7 +158,7 @@ def nearest_rows(
     """Return the share of trees in which each row meets its `k` nearest rows of `reference`.
 
     Rows are given as their leaves. Without a reference they are compared with each other. In leaves of
-    over `limit` rows only the nearest positions are tallied, and the best mates are then counted exactly.
+    over `limit` rows only the nearest positions are tallied, and the best are then counted exactly.
     """
     others = leaves if reference is None else reference
     keys = sort_keys(forest, others)

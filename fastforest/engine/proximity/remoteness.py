@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.proximity.leaf_index import (
     LeafIndex,
     count_shared,
@@ -14,12 +15,18 @@ from fastforest.engine.proximity.leaf_index import (
     prefetch_leaves,
     sort_keys,
 )
-from fastforest.engine.proximity.shared_leaves import ROWS_PER_TASK, Space, launches, new_space, tally_mates
+from fastforest.engine.proximity.shared_leaves import (
+    ROWS_PER_TASK,
+    Space,
+    launches,
+    new_space,
+    tally_neighbours,
+)
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of
 from fastforest.engine.runtime.randomness import uniform
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import Forest, starts_of
+from fastforest.engine.trees.forest import Forest
 
 
 class _SquaresJob(NamedTuple):
@@ -48,17 +55,17 @@ def _narrow_to_group(index: LeafIndex, space: Space, first: int, stop: int) -> t
 
 @step
 def _sum_squares(index: LeafIndex, space: Space, position: int) -> float:
-    n_mates, total = tally_mates(index, space)[0], 0
+    n_neighbours, total = tally_neighbours(index, space)[0], 0
     space.tally[position] = 0
-    for i in range(n_mates):
-        total += int64(space.tally[space.mates[i]]) ** 2
-        space.tally[space.mates[i]] = 0
+    for i in range(n_neighbours):
+        total += int64(space.tally[space.neighbours[i]]) ** 2
+        space.tally[space.neighbours[i]] = 0
     return np.float64(total)
 
 
 @step
 def _estimate_squares(index: LeafIndex, space: Space, position: int, n_members: int, n_draws: int) -> float:
-    """Estimate the sum from even draws among the members: a mate met c times has c chances to add c."""
+    """Estimate the sum from even draws among the members: a neighbour met c times has c chances to add c."""
     row, tree, passed = index.row_at[position], 0, 0
     n_others = n_members - index.n_trees
     for draw in range(n_draws):
@@ -66,12 +73,12 @@ def _estimate_squares(index: LeafIndex, space: Space, position: int, n_members: 
         while drawn - passed >= space.stops[tree] - space.starts[tree] - 1:
             passed, tree = passed + space.stops[tree] - space.starts[tree] - 1, tree + 1
         members = index.members[tree] + (space.starts[tree] + drawn - passed)
-        space.mates[draw] = members[int64(members[0] >= position)]  # steps over the row itself
+        space.neighbours[draw] = members[int64(members[0] >= position)]  # steps over the row itself
     for draw in range(n_draws):
-        prefetch_leaves(index, space.mates[draw])
+        prefetch_leaves(index, space.neighbours[draw])
     total = 0
     for draw in range(n_draws):
-        total += count_shared(index, index.leaves[row], space.mates[draw])
+        total += count_shared(index, index.leaves[row], space.neighbours[draw])
     return np.float64(total) * n_others / n_draws
 
 
@@ -93,7 +100,7 @@ def squared_proximities(
 ) -> np.ndarray:
     """Return each row's sum of squared proximities to the other rows of its group, numbered from zero.
 
-    Where a leaf holds over `limit` rows of the group, the sum is an unbiased estimate from `limit` mates.
+    Where a leaf holds over `limit` rows of the group, the sum is an unbiased estimate from `limit` of them.
     """
     row_at, limit = np.lexsort((sort_keys(forest, leaves), groups)), min(limit, len(leaves))
     index, sums = index_leaves(forest, leaves, row_at, n_workers), np.empty(len(leaves))

@@ -1,6 +1,6 @@
 """Count the leaves that rows share, one row at a time, with no matrix of all pairs.
 
-A row's *mates* are the other members of its leaves. Tallying them is exact, and costs the sum of its
+A row's *neighbours* are the other members of its leaves. Tallying them is exact, and costs the sum of its
 leaves' sizes. A leaf with more than `limit` members is sampled, so no row costs more than `limit`
 steps a tree.
 """
@@ -26,43 +26,43 @@ class Space(NamedTuple):
     stops: Pointer
     n_with_count: Pointer
     tally: Pointer
-    mates: Pointer
+    neighbours: Pointer
     heap: Pointer
     keys: Pointer
 
 
 def new_space(index: LeafIndex, limit: int, n_kept: int, n_workers: int) -> Space:
-    """Return scratch for tallying at most `limit` members a tree, and keeping `n_kept` mates."""
-    n_mates = min(index.n_rows, index.n_trees * limit) + limit + 1
+    """Return scratch for tallying at most `limit` members a tree, and keeping `n_kept` neighbours."""
+    n_neighbours = min(index.n_rows, index.n_trees * limit) + limit + 1
     return Space(
         scratch(n_workers, index.n_trees, np.int64),
         scratch(n_workers, index.n_trees, np.int64),
         scratch(n_workers, index.n_trees + 1, np.int32),
         scratch(n_workers, index.n_rows, np.uint8 if index.n_trees < 2**8 else np.int32),
-        scratch(n_workers, n_mates, np.int32),
+        scratch(n_workers, n_neighbours, np.int32),
         scratch(n_workers, n_kept, np.int64),
         scratch(n_workers, n_kept, np.int64),
     )
 
 
 @step
-def tally_mates(index: LeafIndex, space: Space) -> tuple[int, int]:
-    """Tally the members between `starts` and `stops`, and list each once in `mates`.
+def tally_neighbours(index: LeafIndex, space: Space) -> tuple[int, int]:
+    """Tally the members between `starts` and `stops`, and list each once in `neighbours`.
 
     Return how many there are, and how many of them were met more than once.
     """
     for tree in range(index.n_trees):
         for at in range(space.starts[tree], space.stops[tree]):
             prefetch(space.tally, index.members[tree][at])
-    n_mates = n_repeated = 0
+    n_neighbours = n_repeated = 0
     for tree in range(index.n_trees):
         members = index.members[tree]
         for at in range(space.starts[tree], space.stops[tree]):
             position = members[at]
             count = space.tally[position]
-            space.mates[n_mates], space.tally[position] = position, count + 1
-            n_mates, n_repeated = n_mates + (count == 0), n_repeated + (count == 1)
-    return n_mates, n_repeated
+            space.neighbours[n_neighbours], space.tally[position] = position, count + 1
+            n_neighbours, n_repeated = n_neighbours + (count == 0), n_repeated + (count == 1)
+    return n_neighbours, n_repeated
 
 
 def launches(n_rows: int, index: LeafIndex, limit: int, n_workers: int) -> list[slice]:

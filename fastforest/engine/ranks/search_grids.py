@@ -10,10 +10,10 @@ import numpy as np
 from numba import int32, int64
 
 from fastforest.engine.dtypes import LARGEST
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import starts_of
 
 _MAX_CELLS = 2**16
 _VALUES_PER_WORKER = 2**17

@@ -15,9 +15,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config, errors
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
 
 Pointer: TypeAlias = Any
 """A NumPy array in Python, and a pointer to its elements inside a kernel."""
+
+Allocate: TypeAlias = Callable[[int, DTypeLike], np.ndarray]
+"""`scratch` for a known number of workers: it takes a size and a type."""
 
 _CHECKED = bool(config.BOUNDSCHECK)
 _LINE_BYTES, _PAGE_BYTES = 64, 4096

@@ -31,7 +31,7 @@ def uniform(seed: int, position: int) -> float:
 
 @step
 def below(seed: int, position: int, bound: int) -> int:
-    """Return an integer in [0, bound)."""
+    """Return an integer in [0, bound). Works on arrays too."""
     return int64(uniform(seed, position) * bound)
 
 

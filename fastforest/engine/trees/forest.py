@@ -1,56 +1,27 @@
 """The node table: all trees of a forest in flat arrays, one per field.
 
-Tree ``t`` owns nodes ``node_start[t]:node_start[t + 1]``, root first, and children follow their
-parent. Siblings are adjacent, so a row with rank ``r`` in the node's feature steps to::
-
-    node + child[node] + ((r + missing_left) % 65536 > threshold[node])
-
-where ``feature_code[node]`` is ``2 * feature + missing_left``. At a leaf, `child` is negative and
-``~child`` numbers the leaf within its tree. A category's rank is first looked up in the tree's own
-order of levels. Only leaves hold values and weights; those of inner nodes are sums over leaves.
+`nodes` describes the splits. Only leaves hold values and weights; those of inner nodes are sums over leaves.
 """
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
 
-from fastforest.engine.dtypes import MISSING
-from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import Pointer, as_input, pick
+from fastforest.engine.ordering import starts_of
+from fastforest.engine.runtime.pointers import as_input
+from fastforest.engine.trees.nodes import (
+    Routes,
+    feature_at,
+    is_leaf_at,
+    last_left_rank_at,
+    leaf_at,
+    left_child_at,
+    missing_left_at,
+    split_code,
+)
 
-
-class Routes(NamedTuple):
-    """What a kernel needs to send a row down the trees."""
-
-    node_start: Pointer
-    child: Pointer
-    feature_code: Pointer
-    threshold: Pointer
-    level_start: Pointer
-    level_order: Pointer
-    has_levels: bool
-
-
-@step
-def with_levels(routes: Routes, has_levels: bool) -> Routes:
-    """Restate `has_levels` as a constant, so that a loop over numeric trees pays nothing for categories."""
-    node_start, child, feature_code, threshold, level_start, level_order, _ = routes
-    return Routes(node_start, child, feature_code, threshold, level_start, level_order, has_levels)
-
-
-@step
-def goes_right(routes: Routes, tree: int, node: int, ranks: Pointer) -> bool:
-    """Tell which way a row, given as its ranks, goes at a node. At a leaf the answer is no."""
-    code = int64(routes.feature_code[node])
-    rank = int64(ranks[code >> 1])
-    if routes.has_levels:
-        start = routes.level_start[code >> 1]
-        is_level = (start >= 0) & (rank != MISSING)
-        rank = pick(is_level, routes.level_order[tree][pick(is_level, start + rank, 0)], rank)
-    return np.uint16(rank + (code & 1)) > routes.threshold[node]
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +33,7 @@ class Forest:
     node_start, leaf_start : int64 arrays of shape (n_trees + 1,)
         Where each tree's nodes and leaves begin.
     child, feature_code, threshold : arrays of shape (n_nodes,)
-        The splits, as the module describes. A leaf has code 0 and threshold 65535.
+        The splits, packed as `nodes` describes.
     level_start : int64 array of shape (n_features,)
         Where a category's levels begin in a row of `level_order`; -1 for a numeric feature.
     level_order : uint16 array of shape (n_trees, max(1, total levels))
@@ -115,32 +86,32 @@ class Forest:
     @property
     def features(self) -> np.ndarray:
         """The feature that each node splits on; zero at a leaf."""
-        return (self.feature_code >> 1).astype(np.intp)
+        return feature_at(self, _ALL).astype(np.intp, copy=False)
 
     @property
     def missing_left(self) -> np.ndarray:
         """Whether each node sends missing values left."""
-        return (self.feature_code & 1).astype(bool)
+        return missing_left_at(self, _ALL).astype(bool)
 
     @property
     def last_left_ranks(self) -> np.ndarray:
         """The highest rank that each node sends left: -1 if none, and maybe past the feature's last."""
-        return self.threshold.astype(np.intp) - self.missing_left
+        return last_left_rank_at(self, _ALL)
 
     @property
     def is_leaf(self) -> np.ndarray:
         """Whether each node is a leaf."""
-        return self.child < 0
+        return is_leaf_at(self, _ALL)
 
     @property
     def leaf_numbers(self) -> np.ndarray:
         """Each node's number among the leaves of its tree; valid at leaves."""
-        return ~self.child
+        return leaf_at(self, _ALL)
 
     @property
     def left_children(self) -> np.ndarray:
         """Each node's left child, which the right one follows; valid at inner nodes."""
-        return np.arange(len(self.child)) + self.child
+        return left_child_at(self, np.arange(len(self.child)))
 
     @property
     def tree_of_nodes(self) -> np.ndarray:
@@ -149,7 +120,9 @@ class Forest:
 
     def on_features(self, used: np.ndarray) -> "Forest":
         """Return the same trees for rows that hold only the sorted features `used`."""
-        codes = (2 * used.searchsorted(self.features) + self.missing_left).astype(self.feature_code.dtype)
+        codes = split_code(used.searchsorted(self.features), self.missing_left).astype(
+            self.feature_code.dtype
+        )
         return replace(self, feature_code=codes, level_start=self.level_start[used])
 
     @cached_property
@@ -212,26 +185,20 @@ def join_forests(parts: list[Forest]) -> Forest:
         "entry_start",
     ]
     pieces = {name: [getattr(part, name) for part in parts] for name in names}
-    shared = {name: getattr(parts[0], name) for name in ("level_start", "n_values", "weight_unit")}
+    joined = {name: getattr(parts[0], name) for name in ("level_start", "n_values", "weight_unit")}
     pieces["leaf_weight"] = [
-        part.leaf_weight * (part.weight_unit / shared["weight_unit"])
-        if part.weight_unit != shared["weight_unit"]
+        part.leaf_weight * (part.weight_unit / joined["weight_unit"])
+        if part.weight_unit != joined["weight_unit"]
         else part.leaf_weight
         for part in parts
     ]
     parts.clear()
 
-    def join(name: str) -> Any:
+    def join(name: str) -> np.ndarray:
         arrays = pieces.pop(name)
         if name.endswith("_start") and len(arrays[0]):
             return starts_of(np.concatenate([np.diff(array) for array in arrays]))
         return np.concatenate(arrays)
 
-    return Forest(**{name: join(name) for name in names}, **shared)
-
-
-def starts_of(sizes: np.ndarray) -> np.ndarray:
-    """Return where consecutive runs of the given sizes begin, and where the last one ends."""
-    starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
-    return starts
+    joined.update((name, join(name)) for name in names)
+    return Forest(**joined)

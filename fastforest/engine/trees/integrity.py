@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
 
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.runtime.pointers import Pointer, as_input, pick
 from fastforest.engine.runtime.threads import Kernel
 from fastforest.engine.trees.forest import Forest
+from fastforest.engine.trees.nodes import feature_at, is_leaf_at, leaf_at, left_child_at
 
 _NODES_PER_WORKER = 2**16
 
@@ -30,13 +30,13 @@ def _check_tree(job: _Job, tree: int, worker: int) -> None:
     n_nodes = job.node_start[tree + 1] - first
     is_claimed = job.is_claimed + 2 * first
     for node in range(n_nodes):
-        child, code = int64(job.child[first + node]), int64(job.feature_code[first + node])
-        is_leaf = child < 0
-        leaf_fits = (~child <= n_nodes >> 1) & (code == 0) & (job.threshold[first + node] == MISSING)
-        split_fits = (child > 0) & (node + child + 1 < n_nodes) & (code >> 1 < job.n_features)
+        at = first + node
+        is_leaf, leaf, left = is_leaf_at(job, at), leaf_at(job, at), left_child_at(job, at) - first
+        leaf_fits = (leaf <= n_nodes >> 1) & (job.feature_code[at] == 0) & (job.threshold[at] == MISSING)
+        split_fits = (left > node) & (left + 1 < n_nodes) & (feature_at(job, at) < job.n_features)
         if not ((is_leaf & leaf_fits) | ((not is_leaf) & split_fits)):
             return
-        place = pick(is_leaf, n_nodes + ~child, node + child)
+        place = pick(is_leaf, n_nodes + leaf, left)
         last = pick(is_leaf, place, place + 1)
         if is_claimed[place] | is_claimed[last]:
             return

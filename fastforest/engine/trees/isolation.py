@@ -4,10 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastforest.engine.dtypes import CHILD, MISSING, RANK
-from fastforest.engine.growth import Features
+from fastforest.engine.dtypes import MISSING, RANK
+from fastforest.engine.ordering import starts_of
+from fastforest.engine.ranks.inputs import Features
 from fastforest.engine.runtime.randomness import derive_seeds
-from fastforest.engine.trees.forest import Forest, starts_of
+from fastforest.engine.trees.forest import NODE_FIELDS, Forest
+from fastforest.engine.trees.nodes import (
+    feature_at,
+    is_leaf_at,
+    last_left_rank_at,
+    left_child_at,
+    missing_left_at,
+    set_children,
+    set_leaf,
+    split_code,
+)
 from fastforest.engine.trees.subtrees import node_depths
 
 _CUT_STREAM = 4  # past the streams that the grower takes from a tree's seed
@@ -21,26 +32,21 @@ def mean_path(n_rows: np.ndarray | int) -> np.ndarray:
     return np.where(n > 2, 2 * (np.log(n - 1) + np.euler_gamma - (n - 1) / n), np.subtract(n_rows, 1))
 
 
-def tree_of_nodes(forest: Forest) -> np.ndarray:
-    """Return the tree that each node belongs to."""
-    return np.repeat(np.arange(forest.n_trees), np.diff(forest.node_start))
-
-
 def cut_ranks(forest: Forest) -> np.ndarray:
     """Return the last rank that goes left at each node; -1 at a leaf, or where only missing rows part."""
-    ranks = forest.threshold.astype(np.int64) - (forest.feature_code & 1)
+    ranks = forest.last_left_ranks
     return np.where(ranks < MISSING - 1, ranks, -1)
 
 
 def number_cuts(forest: Forest) -> np.ndarray:
     """Return the nodes that cut a numeric feature between two values."""
-    return np.flatnonzero((cut_ranks(forest) >= 0) & (forest.level_start[forest.feature_code >> 1] < 0))
+    return np.flatnonzero((cut_ranks(forest) >= 0) & (forest.level_start[forest.features] < 0))
 
 
 def without_cuts_past_the_top(forest: Forest, features: Features) -> Forest:
     """Make a cut above a feature's last rank what it is in effect: a split of present from missing."""
-    is_past = cut_ranks(forest) >= np.diff(features.centre_start)[forest.feature_code >> 1] - 1
-    is_past &= forest.child > 0
+    is_past = cut_ranks(forest) >= np.diff(features.centre_start)[forest.features] - 1
+    is_past &= ~forest.is_leaf
     return replace(forest, threshold=np.where(is_past, RANK(MISSING - 1), forest.threshold))
 
 
@@ -51,8 +57,8 @@ def draw_raw_cuts(forest: Forest, features: Features, tree_seeds: np.ndarray) ->
     node's range. The middle of the gap would make a new value inside it look like the nearer side.
     """
     nodes = number_cuts(forest)
-    trees = tree_of_nodes(forest)[nodes]
-    below = features.centre_start[forest.feature_code[nodes] >> 1] + cut_ranks(forest)[nodes]
+    trees = forest.tree_of_nodes[nodes]
+    below = features.centre_start[feature_at(forest, nodes)] + cut_ranks(forest)[nodes]
     low, high = features.centres[below], features.centres[below + 1]
     bits = derive_seeds(derive_seeds(tree_seeds, _CUT_STREAM)[trees], nodes - forest.node_start[trees])
     share = (bits & (2**53 - 1)) * 2.0**-53
@@ -66,9 +72,11 @@ def with_path_lengths(forest: Forest, ranks: np.ndarray, n_levels: np.ndarray, b
     `bags` holds each tree's rows of `ranks`. A path is the leaf's depth, plus the cuts that its rows
     would still need.
     """
-    depth, is_leaf = node_depths(forest), forest.child < 0
+    depth, is_leaf = node_depths(forest), forest.is_leaf
     n_rows = np.ones(len(depth), np.int64)
-    n_rows[is_leaf] = forest.leaf_rows[(forest.leaf_start[tree_of_nodes(forest)] + ~forest.child)[is_leaf]]
+    n_rows[is_leaf] = forest.leaf_rows[
+        (forest.leaf_start[forest.tree_of_nodes] + forest.leaf_numbers)[is_leaf]
+    ]
     guard_code = np.full(len(depth), -1)
     guard_threshold = np.zeros(len(depth), RANK)
     if n_levels.any():
@@ -93,9 +101,9 @@ def _put_absent_levels_last(
     above each split sends it straight to a leaf. Where many levels have one row each, as identifiers
     do, an absent level is no surprise, and there are no guards.
     """
-    first, stop = forest.node_start[tree : tree + 2]
-    is_split = (forest.feature_code[first:stop] >> 1 == feature) & (forest.child[first:stop] > 0)
-    nodes, present = first + np.flatnonzero(is_split), codes[codes != MISSING]
+    own = slice(*forest.node_start[tree : tree + 2])
+    is_split = (feature_at(forest, own) == feature) & ~is_leaf_at(forest, own)
+    nodes, present = own.start + np.flatnonzero(is_split), codes[codes != MISSING]
     counts = np.bincount(present, minlength=n_levels)
     order = forest.level_order[tree, forest.level_start[feature] :][:n_levels]
     are_many_lone = np.count_nonzero(counts == 1) > max(1, _MOST_LONE_SHARE * len(codes))
@@ -105,11 +113,11 @@ def _put_absent_levels_last(
     is_present[order] = counts > 0
     n_before, n_present = starts_of(is_present), int(np.count_nonzero(counts))
     order[:] = np.where(counts > 0, n_before[order], n_present + order - n_before[order])
-    flags, thresholds = forest.feature_code[nodes] & 1, forest.threshold[nodes].astype(np.int64)
-    new_thresholds = n_before[np.minimum(thresholds - flags + 1, n_levels)] - 1 + flags
+    flags, thresholds = missing_left_at(forest, nodes), forest.threshold[nodes].astype(np.int64)
+    new_thresholds = n_before[np.minimum(last_left_rank_at(forest, nodes) + 1, n_levels)] - 1 + flags
     forest.threshold[nodes] = np.where(thresholds == MISSING - 1, thresholds, new_thresholds)
     has_missing = len(present) < len(codes)
-    return nodes, 2 * feature + has_missing, n_present - 1 + has_missing
+    return nodes, split_code(feature, has_missing), n_present - 1 + has_missing
 
 
 def _insert_guards(
@@ -120,27 +128,26 @@ def _insert_guards(
     guards = nodes[codes >= 0]
     # A guard's two new children go just before its old ones.
     added = np.zeros(len(nodes), np.int64)
-    added[guards + forest.child[guards]] = 2
-    moved = nodes + np.cumsum(added)
-    left = np.where(forest.child > 0, moved[nodes + np.maximum(forest.child, 0)] - 2 * (codes >= 0), -1)
+    added[left_child_at(forest, guards)] = 2
+    moved, splits = nodes + np.cumsum(added), nodes[~forest.is_leaf]
+    inner = moved[left_child_at(forest, guards)] - 2
     source = np.empty(moved[-1] + 1, np.int64)
-    source[moved], source[left[guards]], source[left[guards] + 1] = nodes, guards, guards
-    child = np.full(len(source), -1, CHILD)
-    child[moved], child[left[guards]] = np.where(left < 0, -1, left - moved), 2
-    feature_code, threshold, is_leaf = forest.feature_code[source], forest.threshold[source], child < 0
-    feature_code[moved[guards]], threshold[moved[guards]] = codes[guards], thresholds[guards]
-    feature_code[is_leaf], threshold[is_leaf] = 0, MISSING
+    source[moved], source[inner], source[inner + 1] = nodes, guards, guards
+    table = replace(forest, **{name: getattr(forest, name)[source] for name in NODE_FIELDS})
+    set_children(table, moved[splits], moved[left_child_at(forest, splits)])
+    set_children(table, moved[guards], inner)
+    set_children(table, inner, inner + 2)
+    table.feature_code[moved[guards]], table.threshold[moved[guards]] = codes[guards], thresholds[guards]
+    is_leaf = table.is_leaf
+    is_leaf[inner + 1] = True
     node_start, leaves = np.append(moved, len(source))[forest.node_start], source[is_leaf]
     leaf_start = starts_of(is_leaf)[node_start]
-    child[is_leaf] = ~(np.arange(len(leaves)) - np.repeat(leaf_start[:-1], np.diff(leaf_start)))
+    set_leaf(table, is_leaf, np.arange(len(leaves)) - np.repeat(leaf_start[:-1], np.diff(leaf_start)))
     leaf_rows = np.where(codes[leaves] < 0, n_rows[leaves], 0).astype(forest.leaf_rows.dtype)
     return replace(
-        forest,
+        table,
         node_start=node_start,
         leaf_start=leaf_start,
-        child=child,
-        feature_code=feature_code,
-        threshold=threshold,
         value=paths[leaves],
         leaf_rows=leaf_rows,
         leaf_weight=leaf_rows,

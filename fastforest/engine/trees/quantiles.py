@@ -12,11 +12,12 @@ import numpy as np
 from numba import int64
 
 from fastforest.engine.dtypes import ROW, WEIGHT
-from fastforest.engine.ordering import argsort
+from fastforest.engine.ordering import argsort, starts_of
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, prefetch, rows_of, scratch
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import Forest, starts_of
+from fastforest.engine.trees.forest import Forest
+from fastforest.engine.trees.nodes import Routes, leaf_at
 
 _ROWS_PER_TASK = 64
 _DEALT_PER_QUANTILE, _MOST_DEALT = 24, 64  # entries a tree; with more, bisecting each run is quicker
@@ -40,9 +41,8 @@ def new_runs(forest: Forest, sorted_targets: np.ndarray) -> Runs:
 
 class _FillJob(NamedTuple):
     runs: Runs
-    node_start: Pointer
+    routes: Routes
     leaf_start: Pointer
-    child: Pointer
     nodes: Pointer
     weights: Pointer
     order: Pointer
@@ -54,13 +54,13 @@ class _FillJob(NamedTuple):
 @Kernel
 def _fill_runs(job: _FillJob, tree: int, worker: int) -> None:
     runs, filled, sums = job.runs, job.filled[worker], job.sums[worker]
-    start, child = runs.start + job.leaf_start[tree], job.child + job.node_start[tree]
+    start, root = runs.start + job.leaf_start[tree], job.routes.node_start[tree]
     for leaf in range(job.leaf_start[tree + 1] - job.leaf_start[tree]):
         filled[leaf], sums[leaf] = start[leaf], 0.0
     for place in range(job.n_places):
         weight = job.weights[tree][job.order[place]]
         if weight > 0:
-            leaf = ~child[job.nodes[tree][job.order[place]]]
+            leaf = leaf_at(job.routes, root + job.nodes[tree][job.order[place]])
             entry = min(filled[leaf], start[leaf + 1] - 1)
             filled[leaf], sums[leaf] = entry + 1, sums[leaf] + weight
             runs.place[entry], runs.cumulative[entry] = place, sums[leaf]
@@ -81,7 +81,7 @@ def fill_runs(
     `order` has the training row at each place.
     """
     leaf_start = forest.leaf_start[first : first + len(nodes) + 1]
-    trees = forest.routes.node_start[first:], as_input(leaf_start), forest.routes.child
+    trees = forest.routes._replace(node_start=forest.routes.node_start[first:]), as_input(leaf_start)
     space = (scratch(n_workers, np.diff(leaf_start).max(), kind) for kind in (np.int64, np.float64))
     _fill_runs(_FillJob(runs, *trees, nodes, weights, order, len(order), *space), len(nodes), n_workers)
 
@@ -107,9 +107,8 @@ class _Scratch(NamedTuple):
 class _Job(NamedTuple):
     runs: Runs
     n_places: int
-    node_start: Pointer
+    routes: Routes
     leaf_start: Pointer
-    child: Pointer
     n_trees: int
     nodes: Pointer
     n_rows: int
@@ -125,7 +124,8 @@ def _find_runs(job: _Job, space: _Scratch, nodes: Pointer) -> tuple[int, int]:
     n_runs = n_entries = 0
     for tree in range(job.n_trees):
         if nodes[tree] >= 0:
-            space.first[n_runs] = job.leaf_start[tree] + ~job.child[job.node_start[tree] + nodes[tree]]
+            leaf = leaf_at(job.routes, job.routes.node_start[tree] + nodes[tree])
+            space.first[n_runs] = job.leaf_start[tree] + leaf
             prefetch(job.runs.start, space.first[n_runs])
             n_runs += 1
     for run in range(n_runs):
@@ -281,8 +281,8 @@ def find_quantiles(
     n_workers, out = min(n_workers, n_tasks), np.empty((len(nodes), len(quantiles)))
     sizes = [(forest.n_trees, np.int64)] * 5 + [(room, np.int64)] * 5 + [(room, np.float64)] * 3
     space = _Scratch(*(scratch(n_workers, *size) for size in sizes))
-    trees = forest.routes.node_start, as_input(forest.leaf_start), forest.routes.child, forest.n_trees
+    trees = as_input(forest.leaf_start), forest.n_trees
     asked = nodes, len(nodes), as_input(quantiles), len(quantiles)
-    job = _Job(Runs(*map(as_input, runs)), len(runs.targets), *trees, *asked, space, out)
+    job = _Job(Runs(*map(as_input, runs)), len(runs.targets), forest.routes, *trees, *asked, space, out)
     _find_quantiles(job, n_tasks, n_workers)
     return out

@@ -14,7 +14,8 @@ from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, pick
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import Forest, Routes
+from fastforest.engine.trees.forest import Forest
+from fastforest.engine.trees.nodes import Routes, feature_at, is_leaf_at, last_left_rank_at, missing_left_at
 
 _ITEMS_PER_WORKER = 2**17
 
@@ -32,10 +33,9 @@ class _MarkJob(NamedTuple):
 @step
 def _mark_splits(routes: Routes, tree: int, edge_start: Pointer, marks: Pointer) -> None:
     for node in range(routes.node_start[tree], routes.node_start[tree + 1]):
-        code = int64(routes.feature_code[node])
-        first, last = edge_start[code >> 1], edge_start[(code >> 1) + 1] - 1
-        rank = routes.threshold[node] - (code & 1)
-        marks[pick(rank < 0, last, min(first + rank, last))] |= routes.child[node] > 0
+        feature, rank = feature_at(routes, node), last_left_rank_at(routes, node)
+        first, last = edge_start[feature], edge_start[feature + 1] - 1
+        marks[pick(rank < 0, last, min(first + rank, last))] |= not is_leaf_at(routes, node)
 
 
 @Kernel
@@ -151,10 +151,10 @@ def _map_tree(job: _TreeJob, tree: int, worker: int) -> None:
         places = levels.order[tree] + levels.start[feature]
         _merge_places(places, levels.count[feature], marks + first, rank_map + first, stop - first)
     for node in range(routes.node_start[tree], routes.node_start[tree + 1]):
-        code, threshold = int64(routes.feature_code[node]), int64(routes.threshold[node])
-        first, last = job.edge_start[code >> 1], job.edge_start[(code >> 1) + 1] - 1
-        edge = first + threshold - (code & 1)
-        mapped = rank_map[max(first, min(edge, last))] + (code & 1)
+        feature, threshold = feature_at(routes, node), int64(routes.threshold[node])
+        first, last = job.edge_start[feature], job.edge_start[feature + 1] - 1
+        edge = first + last_left_rank_at(routes, node)
+        mapped = rank_map[max(first, min(edge, last))] + missing_left_at(routes, node)
         mapped = pick(edge < first, threshold, mapped)  # only missing values go left
         job.threshold[node] = pick(edge > last, max(threshold, MISSING - 1), mapped)  # or right, or a leaf
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer
-from fastforest.engine.trees.forest import Routes
 from fastforest.engine.trees.leaf_values import Values, add_leaf_to_rows, add_leaves
+from fastforest.engine.trees.nodes import Routes, leaf_at
 from fastforest.engine.walking.lockstep import Walkers
 
 
@@ -41,19 +41,20 @@ def record_walkers(record: Record, walkers: Walkers, count: int) -> None:
             out.nodes[first + walkers.row[i]][tree] = walkers.node[i] - routes.node_start[tree]
         return
     for i in range(count):
-        walkers.node[i] = values.leaf_start[walkers.tree[i]] + ~routes.child[walkers.node[i]]
+        walkers.node[i] = values.leaf_start[walkers.tree[i]] + leaf_at(routes, walkers.node[i])
     add_leaves(values, walkers.node, out.totals, first, walkers.row, count)
 
 
 @step
-def record_crowd(record: Record, tree: int, node: int, rows: Pointer, size: int) -> None:
+def record_group(record: Record, tree: int, node: int, rows: Pointer, size: int) -> None:
     """Record rows that share a leaf."""
     routes, values, out, first = record
     if out.wants_nodes:
         for i in range(size):
             out.nodes[first + rows[i]][tree] = node - routes.node_start[tree]
     else:
-        add_leaf_to_rows(values, values.leaf_start[tree] + ~routes.child[node], out.totals, first, rows, size)
+        leaf = values.leaf_start[tree] + leaf_at(routes, node)
+        add_leaf_to_rows(values, leaf, out.totals, first, rows, size)
 
 
 @step

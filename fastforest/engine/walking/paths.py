@@ -6,10 +6,12 @@ import numpy as np
 from numba import int64
 
 from fastforest.engine.dtypes import RANK
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, scratch
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import Forest, Routes, goes_right, starts_of
+from fastforest.engine.trees.forest import Forest
+from fastforest.engine.trees.nodes import Routes, goes_right, left_child_or_self
 
 _ROWS_PER_TASK, _ROWS_IN_STEP = 1024, 128
 
@@ -38,11 +40,10 @@ def _trace_tree(job: _Job, tree: int, first: int, n_rows: int, reached: Pointer)
         n_moved = int64(0)
         for i in range(n_rows):
             node = reached[i]
-            child = int64(routes.child[node])
-            at_leaf = child >> 63
-            reached[i] = node + (child & ~at_leaf) + goes_right(routes, tree, node, ranks[first + i])
-            place[i] += 1 + at_leaf
-            n_moved += 1 + at_leaf
+            left = left_child_or_self(routes, node)
+            reached[i] = left + goes_right(routes, tree, node, ranks[first + i])
+            place[i] += left != node
+            n_moved += left != node
     for i in range(n_rows):
         place[i] += 1
 

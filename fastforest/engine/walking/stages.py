@@ -7,7 +7,8 @@ import numpy as np
 from fastforest.engine.dtypes import RANK
 from fastforest.engine.runtime.pointers import Pointer, as_input
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import Forest, Routes, goes_right
+from fastforest.engine.trees.forest import Forest
+from fastforest.engine.trees.nodes import Routes, goes_right, is_leaf_at, left_child_at
 from fastforest.engine.trees.subtrees import sum_leaves
 
 _ROWS_PER_TASK = 256
@@ -34,8 +35,8 @@ def _walk_cut_trees(job: _Job, task: int, worker: int) -> None:
         for row in range(first, min(first + _ROWS_PER_TASK, job.n_rows)):
             node, depth = routes.node_start[tree], 0
             for cut in range(0 if job.in_bag[tree][row] else job.n_depths):
-                while depth < job.depths[cut] and routes.child[node] > 0:
-                    node += routes.child[node] + goes_right(routes, tree, node, job.ranks[row])
+                while depth < job.depths[cut] and not is_leaf_at(routes, node):
+                    node = left_child_at(routes, node) + goes_right(routes, tree, node, job.ranks[row])
                     depth += 1
                 for column in range(job.n_values):
                     job.totals[row][cut * job.n_values + column] += job.values[node][column]

@@ -1,17 +1,17 @@
 """Send rows of ranks down the trees, for their leaves or the sum of their predictions.
 
-A task's rows enter each tree as one crowd, which is divided at node after node. Where few are left,
+A task's rows enter each tree as one group, which is divided at node after node. Where few are left,
 they go on as walkers, in lockstep with others. A row's values are always added in tree order, so batch
 size never changes a result.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
 from fastforest.engine.dtypes import RANK, ROW
-from fastforest.engine.growth.search.sparse import SparseRanks
+from fastforest.engine.ranks.inputs import SparseRanks
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.simd.lanes import LANES, count_bits, lane_numbers, mask_bits, reinterpret
@@ -20,32 +20,33 @@ from fastforest.engine.runtime.simd.transfers import load
 from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import Forest, Routes
+from fastforest.engine.trees.forest import Forest
 from fastforest.engine.trees.leaf_values import Values, values_of
+from fastforest.engine.trees.nodes import Routes
 from fastforest.engine.walking.arrivals import (
     Answers,
     Record,
     clear_means,
     divide_means,
-    record_crowd,
+    record_group,
     record_walkers,
 )
-from fastforest.engine.walking.crowds import (
+from fastforest.engine.walking.lockstep import WALKERS, Walkers, add_walkers, new_walkers, walk_to_leaves
+from fastforest.engine.walking.reading_ahead import NODES_PER_ROW, read_ahead
+from fastforest.engine.walking.row_formats import Compressed, Ranked, Raw, new_source, take_block
+from fastforest.engine.walking.row_groups import (
     FEW_ROWS,
-    Crowd,
+    RowGroup,
     Stacks,
     clear_stacks,
     new_stacks,
-    next_crowd,
+    next_group,
     push,
 )
-from fastforest.engine.walking.lockstep import WALKERS, Walkers, add_walkers, new_walkers, walk_to_leaves
-from fastforest.engine.walking.questions import Compressed, Ranked, Raw, new_source, take_block
-from fastforest.engine.walking.reading_ahead import NODES_PER_ROW, read_ahead
 
 _WALKS_PER_LAUNCH = 2**24  # under a second, so that Python sees Ctrl-C
 _WALKS_PER_WORKER = 2**11  # fewer do not repay waking a thread
-_TASK_ROWS = 4096  # enough for the crowds of a small tree
+_TASK_ROWS = 4096  # enough for the groups of a small tree
 _TASK_CELLS, _SPARSE_CELLS = 5 * 2**18, 2**18  # ranks that stay in the last cache, and in a core's own
 _NODES_PER_TASK_ROW = 8  # past this, reading the tree again costs more than rows that miss the cache
 _COLUMNS_PER_TREE = 32  # copying more into columns costs a tree more than it saves
@@ -55,7 +56,7 @@ class _Walk(NamedTuple):
     """What a caller asks for. `rows` are ranks, dense or sparse, or raw floats with their `edges`."""
 
     forest: Forest
-    rows: Any
+    rows: np.ndarray | SparseRanks
     out: Answers
     edges: tuple[np.ndarray, ...] = ()
     in_bag: np.ndarray | None = None
@@ -107,16 +108,16 @@ def _walk(job: _Job, task: int, worker: int) -> None:
     for tree in range(job.n_trees):
         n_waiting, root = int64(1), routes.node_start[tree]
         size = _list_rows(job, tree, first, n_rows, stacks.rows)
-        push(stacks, int64(0), Crowd(root, int64(0), size, stacks.half))
+        push(stacks, int64(0), RowGroup(root, int64(0), size, stacks.half))
         while n_waiting:
-            crowd, n_waiting = next_crowd(routes, tree, block, stacks, n_waiting)
+            group, n_waiting = next_group(routes, tree, block, stacks, n_waiting)
             if job.reads_ahead:
-                loaded = read_ahead(routes, job.values, tree, loaded, crowd.node)
-            if crowd.size > FEW_ROWS and not mixes_trees:
-                record_crowd(record, tree, crowd.node, stacks.rows + crowd.start, crowd.size)
+                loaded = read_ahead(routes, job.values, tree, loaded, group.node)
+            if group.size > FEW_ROWS and not mixes_trees:
+                record_group(record, tree, group.node, stacks.rows + group.start, group.size)
             else:
-                add_walkers(walkers, count, tree, crowd.node, stacks.rows + crowd.start, crowd.size)
-                count += crowd.size
+                add_walkers(walkers, count, tree, group.node, stacks.rows + group.start, group.size)
+                count += group.size
             if count >= WALKERS or not (n_waiting or (mixes_trees and tree < job.n_trees - 1)):
                 walk_to_leaves(routes, block, walkers, count)
                 record_walkers(record, walkers, count)
@@ -146,7 +147,7 @@ def _new_job(walk: _Walk, rows: range, n_workers: int) -> _Job:
 
 
 def _rows_per_task(forest: Forest, are_sparse: bool) -> int:
-    # A large tree needs many rows for crowds to get far, but the rows should stay in the cache.
+    # A large tree needs many rows for groups to get far, but the rows should stay in the cache.
     n_nodes, width = len(forest.child) // forest.n_trees, forest.n_features + forest.n_values
     if are_sparse:
         return max(1, min(_TASK_ROWS, _SPARSE_CELLS // width))
@@ -159,10 +160,10 @@ def _run(walk: _Walk, n_workers: int) -> None:
     if n_features != forest.n_features:
         raise ValueError(f"The forest takes {forest.n_features} features, not {n_features}.")
     n_workers = max(1, min(n_workers, n_rows * forest.n_trees // _WALKS_PER_WORKER))
-    task_rows = _rows_per_task(forest, isinstance(walk.rows, SparseRanks))
+    trow_goes_rights = _rows_per_task(forest, isinstance(walk.rows, SparseRanks))
     launch_rows = max(WALKERS, _WALKS_PER_LAUNCH // forest.n_trees) * n_workers
     for first in range(0, n_rows, launch_rows):
-        rows = divide_rows(first, min(first + launch_rows, n_rows), task_rows, n_workers)
+        rows = divide_rows(first, min(first + launch_rows, n_rows), trow_goes_rights, n_workers)
         _walk(_new_job(walk, rows, n_workers), len(rows), n_workers)
 
 
@@ -190,13 +191,13 @@ def asks_few_values(forest: Forest) -> bool:
 
 
 def mean_predictions(
-    forest: Forest, ranks: Any, n_workers: int, edges: tuple[np.ndarray, ...] = ()
+    forest: Forest, ranks: np.ndarray | SparseRanks, n_workers: int, edges: tuple[np.ndarray, ...] = ()
 ) -> np.ndarray:
     """Return the mean of the trees' predictions: shape (n_rows, n_values).
 
     `ranks` may be sparse, or raw floats if `edges` holds where each feature's edges start, and those.
     """
-    if ranks.shape == (1, forest.n_features) and getattr(ranks, "dtype", None) == RANK:
+    if isinstance(ranks, np.ndarray) and ranks.shape == (1, forest.n_features) and ranks.dtype == RANK:
         return _mean_for_row(forest, ranks)
     means = np.empty((ranks.shape[0], forest.n_values))
     _run(_Walk(forest, ranks, Answers(means, True, means.ravel()), edges), n_workers)

@@ -35,12 +35,11 @@ from fastforest.engine.growth.search.dense import Dense
 from fastforest.engine.growth.search.sparse import Sparse
 from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.growth.settings import SortedShares
-from fastforest.engine.ordering import argsort
+from fastforest.engine.ordering import argsort, starts_of
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of, scratch
 from fastforest.engine.runtime.randomness import derive, uniform
 from fastforest.engine.runtime.threads import Kernel
-from fastforest.engine.trees.forest import starts_of
 
 LEAST_IDENTIFIERS = 100
 _MANY_LEVELS = 1000

@@ -1,6 +1,6 @@
 """The innermost loop of growth: add each row of a block to its slot in every lane."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numba import int64
 
@@ -21,7 +21,7 @@ class Additions(NamedTuple):
 
 
 @variant
-def _cells_of(offsets: Any, cells: Pointer, row: int) -> tuple[Pointer, int]:
+def _cells_of(offsets: Pointer, cells: Pointer, row: int) -> tuple[Pointer, int]:
     """Return the cells that a row adds to, and how many of them make a pair."""
     return cells + offsets[row], 2
 

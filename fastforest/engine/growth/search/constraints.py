@@ -4,7 +4,7 @@ A split on a monotonic feature gives its children bounds that meet halfway betwe
 Leaves are clipped to their bounds, so the trend holds whatever splits follow.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numba import float32
 
@@ -37,7 +37,7 @@ class Limits(NamedTuple):
 
     min_rows: float
     min_weight: float
-    trend: Any
+    trend: Trend | None
 
 
 @step
@@ -54,22 +54,26 @@ def if_enough_rows(limits: Limits, left_rows: Lanes, right_rows: Lanes, score: L
 
 
 @variant
-def _follows_trend(trend: Any, sides: Sides, allowed: Lanes) -> Lanes:
+def _follows_trend(trend: Trend | None, sides: Sides, allowed: Lanes) -> Lanes:
     return allowed
 
 
 @variant
-def trend_in(monotonic: Any, node: int, features: Lanes, centre: float, scale: float) -> Any:
+def trend_in(
+    monotonic: Monotonic | None, node: int, features: Lanes, centre: float, scale: float
+) -> Trend | None:
     """Return the `Trend` that a search must follow, if any."""
 
 
 @variant
-def bound_children(monotonic: Any, node: int, feature: int, child: int, left: Rows, right: Rows) -> None:
+def bound_children(
+    monotonic: Monotonic | None, node: int, feature: int, child: int, left: Rows, right: Rows
+) -> None:
     """Give bounds to the nodes `child` and ``child + 1``."""
 
 
 @variant
-def clip_leaf(monotonic: Any, node: int, value: Pointer) -> None:
+def clip_leaf(monotonic: Monotonic | None, node: int, value: Pointer) -> None:
     """Bring a leaf's value within its bounds."""
 
 

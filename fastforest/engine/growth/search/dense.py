@@ -5,7 +5,7 @@ node are scattered, a cache miss each; so when a node first fits in a cache, its
 and renumbered, for its whole subtree to read. None of this changes a tree.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
@@ -78,9 +78,13 @@ def new_ranks(n_rows: int, n_features: int) -> np.ndarray:
 
 
 def _padded(ranks: np.ndarray) -> np.ndarray:
-    base: Any = ranks.base
-    has_room = isinstance(base, np.ndarray) and base.shape == (ranks.size + _WINDOW,) and base.dtype == RANK
-    if has_room and ranks.flags.c_contiguous and base.ctypes.data == ranks.ctypes.data:
+    base = ranks.base
+    if (
+        isinstance(base, np.ndarray)
+        and (base.shape, base.dtype) == ((ranks.size + _WINDOW,), RANK)
+        and ranks.flags.c_contiguous
+        and base.ctypes.data == ranks.ctypes.data
+    ):
         return as_input(base)
     copy = new_ranks(*ranks.shape)
     copy[:] = ranks

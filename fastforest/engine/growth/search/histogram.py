@@ -8,12 +8,13 @@ Whole weights are summed as integers, with moments in fixed point beside them, s
 adds a row to a lane. Either way the finished sums are float32.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
 from fastforest.engine.criteria.channels import CHANNEL_SLOTS
+from fastforest.engine.criteria.description import CriterionState
 from fastforest.engine.criteria.moments import (
     ZERO,
     Rows,
@@ -30,7 +31,7 @@ from fastforest.engine.growth.search.adding import Additions, add_all
 from fastforest.engine.growth.search.constraints import Limits
 from fastforest.engine.growth.search.slots import Slots, locate
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import Pointer
+from fastforest.engine.runtime.pointers import Allocate, Pointer
 from fastforest.engine.runtime.simd.lanes import (
     LANES,
     Lanes,
@@ -73,7 +74,7 @@ class Histogram(NamedTuple):
 class Search(NamedTuple):
     """A node, and what its cuts are judged by."""
 
-    criterion: Any
+    criterion: CriterionState
     rows: Rows
     summary: Summary
     limits: Limits
@@ -89,7 +90,7 @@ class Layout(NamedTuple):
     size: int
 
 
-def new_histogram(space: Any, n_channels: int) -> Histogram:
+def new_histogram(space: Allocate, n_channels: int) -> Histogram:
     """Return space for nodes of up to `n_channels` channels."""
     n_slots = 256 + 3
     size = STRIP * (3 * n_slots + min(n_slots * n_channels, CHANNEL_SLOTS + 35 * n_channels) // 2)

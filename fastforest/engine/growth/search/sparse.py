@@ -1,16 +1,17 @@
 """Search sparse features in time that depends on their entries, not on the node's size.
 
-Only the rows with an entry in some lane take a *seat* in the tile. All others have the rank of zero
+Only the rows with an entry in some lane are copied to the tile. All others have the rank of zero
 in every lane and can never be parted, so one *stand-in* row for each class (or one in all, with their
 mean target) takes their place. The usual search then runs on these few rows.
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import boolean, int64
 
+from fastforest.engine.criteria.description import CriterionState
 from fastforest.engine.criteria.moments import Rows, Summary, new_rows, rows_in, summarise
 from fastforest.engine.dtypes import LEAST_WEIGHT, ROW
 from fastforest.engine.growth.search.tile import (
@@ -24,6 +25,7 @@ from fastforest.engine.growth.search.tile import (
     summary_in_tile,
 )
 from fastforest.engine.ordering import last_at_most
+from fastforest.engine.ranks.inputs import SparseRanks
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, scratch
 from fastforest.engine.runtime.simd.lanes import LANES, lane, spread
@@ -33,36 +35,24 @@ _ROWS, _WEIGHT, _MOMENT, _ANY_ROW, _N_SUMS = range(5)
 _STEPS_PER_BISECTION = 16
 
 
-class SparseRanks(NamedTuple):
-    """Ranks as a SciPy CSR matrix with sorted indices, whose absent entries have rank `zero_rank`."""
-
-    entries: Any
-    zero_rank: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The numbers of rows and features."""
-        return self.entries.shape
-
-
 class Sparse(NamedTuple):
-    """Ranks by feature, and a worker's space for seating rows."""
+    """Ranks by feature, and a worker's space for the rows that it copies to a tile."""
 
     entry_start: Pointer
     entry_row: Pointer
     entry_rank: Pointer
     zero_rank: Pointer
     n_groups: int
-    """Classes that get a stand-in each; one in regression; zero if every row needs a seat."""
+    """Classes that get a stand-in each; one in regression; zero if every row is copied."""
     min_rows: int
     ticket: Pointer
     """A row's position in the node, plus the number of tickets that earlier nodes took."""
     tickets_taken: Pointer
-    seat_of: Pointer
+    tile_row_of: Pointer
     position_in: Pointer
     totals: Pointer
     rest: Pointer
-    seated: Rows
+    copied: Rows
 
 
 def new_sparse(ranks: SparseRanks, n_groups: int, min_rows: int, max_rows: int, n_workers: int) -> Sparse:
@@ -71,13 +61,13 @@ def new_sparse(ranks: SparseRanks, n_groups: int, min_rows: int, max_rows: int, 
     arrays = as_input(columns.indptr, np.int64), as_input(columns.indices, ROW), as_input(columns.data)
     shapes = [(ranks.shape[0], np.int64), (2, np.int64), (size, np.int32), (size, np.int32)]
     spaces = [scratch(n_workers, *shape) for shape in shapes + [(n_groups * _N_SUMS, np.float64)] * 2]
-    seated = new_rows(partial(scratch, n_workers), size, np.float64)  # for the means of stand-ins
-    return Sparse._make([*arrays, as_input(ranks.zero_rank), n_groups, min_rows, *spaces, seated])
+    copied = new_rows(partial(scratch, n_workers), size, np.float64)  # for the means of stand-ins
+    return Sparse._make([*arrays, as_input(ranks.zero_rank), n_groups, min_rows, *spaces, copied])
 
 
 @step
-def _seated(matrix: Sparse, size: int) -> Rows:
-    return rows_in(matrix.seated, int64(0), size)
+def _copied(matrix: Sparse, size: int) -> Rows:
+    return rows_in(matrix.copied, int64(0), size)
 
 
 @step
@@ -122,10 +112,10 @@ def _next_entry(matrix: Sparse, rows: Rows, feature: int, cursor: int) -> tuple[
 
 
 @step
-def _seat_rows(matrix: Sparse, rows: Rows, candidates: Candidates, tile: Pointer, seats_all: bool) -> int:
-    zeros, n_seats = gather(matrix.zero_rank, candidates.features), rows.size if seats_all else 0
-    for position in range(n_seats):
-        matrix.seat_of[position] = matrix.position_in[position] = position
+def _copy_rows(matrix: Sparse, rows: Rows, candidates: Candidates, tile: Pointer, copies_all: bool) -> int:
+    zeros, n_copied = gather(matrix.zero_rank, candidates.features), rows.size if copies_all else 0
+    for position in range(n_copied):
+        matrix.tile_row_of[position] = matrix.position_in[position] = position
         store(tile, position * LANES, zeros)
     for k in range(candidates.size):
         cursor = int64(0)
@@ -133,22 +123,22 @@ def _seat_rows(matrix: Sparse, rows: Rows, candidates: Candidates, tile: Pointer
             position, rank, cursor = _next_entry(matrix, rows, lane(candidates.features, k), cursor)
             if position < 0:
                 break
-            seat = int64(matrix.seat_of[position])
-            if seat >= n_seats or matrix.position_in[seat] != position:
-                seat, n_seats = n_seats, n_seats + 1
-                matrix.seat_of[position], matrix.position_in[seat] = seat, position
-                store(tile, seat * LANES, zeros)
-            tile[seat * LANES + k] = rank
-    return n_seats
+            tile_row = int64(matrix.tile_row_of[position])
+            if tile_row >= n_copied or matrix.position_in[tile_row] != position:
+                tile_row, n_copied = n_copied, n_copied + 1
+                matrix.tile_row_of[position], matrix.position_in[tile_row] = tile_row, position
+                store(tile, tile_row * LANES, zeros)
+            tile[tile_row * LANES + k] = rank
+    return n_copied
 
 
 @step
-def _add_stand_ins(matrix: Sparse, rows: Rows, n_seats: int) -> int:
-    seated, rest = _seated(matrix, n_seats), matrix.rest
+def _add_stand_ins(matrix: Sparse, rows: Rows, n_copied: int) -> int:
+    copied, rest = _copied(matrix, n_copied), matrix.rest
     for i in range(matrix.n_groups * _N_SUMS):
         rest[i] = matrix.totals[i]
-    for seat in range(n_seats):
-        _count(matrix, rest, rows, int64(matrix.position_in[seat]), -1.0)
+    for tile_row in range(n_copied):
+        _count(matrix, rest, rows, int64(matrix.position_in[tile_row]), -1.0)
     for group in range(matrix.n_groups):
         sums = rest + group * _N_SUMS
         weight = max(sums[_WEIGHT], LEAST_WEIGHT)
@@ -156,41 +146,43 @@ def _add_stand_ins(matrix: Sparse, rows: Rows, n_seats: int) -> int:
         for _ in range(
             min(int64(sums[_ROWS]), matrix.min_rows)
         ):  # weightless copies satisfy min_samples_leaf
-            seated.row[n_seats], seated.weight[n_seats], seated.target[n_seats] = (
+            copied.row[n_copied], copied.weight[n_copied], copied.target[n_copied] = (
                 sums[_ANY_ROW],
                 weight,
                 target,
             )
-            n_seats, weight = n_seats + 1, 0.0
-    return n_seats
+            n_copied, weight = n_copied + 1, 0.0
+    return n_copied
 
 
 @fill_tile.register(Sparse)
-def _fill_seats(matrix: Sparse, rows: Rows, candidates: Candidates, tile: Pointer) -> tuple[Rows, Span]:
-    size = _seat_rows(matrix, rows, candidates, tile, matrix.n_groups == 0)
-    for seat in range(size):
-        seated, at = matrix.seated, matrix.position_in[seat]
-        seated.row[seat], seated.weight[seat], seated.target[seat] = (
+def _fill_sparse_tile(matrix: Sparse, rows: Rows, candidates: Candidates, tile: Pointer) -> tuple[Rows, Span]:
+    size = _copy_rows(matrix, rows, candidates, tile, matrix.n_groups == 0)
+    for tile_row in range(size):
+        copied, at = matrix.copied, matrix.position_in[tile_row]
+        copied.row[tile_row], copied.weight[tile_row], copied.target[tile_row] = (
             rows.row[at],
             rows.weight[at],
             rows.target[at],
         )
     if size < rows.size:
-        n_seats, size = size, _add_stand_ins(matrix, rows, size) if size else 1
-        for seat in range(n_seats, size):
-            store(tile, seat * LANES, gather(matrix.zero_rank, candidates.features))
-    return _seated(matrix, size), span_of(tile, size)
+        n_copied, size = size, _add_stand_ins(matrix, rows, size) if size else 1
+        for tile_row in range(n_copied, size):
+            store(tile, tile_row * LANES, gather(matrix.zero_rank, candidates.features))
+    return _copied(matrix, size), span_of(tile, size)
 
 
 @summary_in_tile.register(Sparse)
-def _summarise_seats(matrix: Sparse, criterion: Any, seated: Rows, summary: Summary) -> tuple[Summary, float]:
-    own = summarise(criterion, seated, summary.scale)
+def _summarise_copied(
+    matrix: Sparse, criterion: CriterionState, copied: Rows, summary: Summary
+) -> tuple[Summary, float]:
+    own = summarise(criterion, copied, summary.scale)
     return own, own.gain_unit / summary.gain_unit if own.gain_unit != summary.gain_unit else 1.0
 
 
 @complete_lane.register(Sparse)
 def _fill_whole_lane(matrix: Sparse, rows: Rows, feature: int, tile: Pointer, ranks: Pointer) -> None:
-    _seat_rows(
+    _copy_rows(
         matrix,
         rows,
         Candidates(spread(np.int32(feature)), int64(1), feature, int64(1), boolean(False)),

@@ -1,23 +1,26 @@
 """Find a node's best split over all its candidates."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numba import float32, int64
 
+from fastforest.engine.criteria.description import CriterionState
 from fastforest.engine.criteria.moments import NO_GAIN, Rows, Summary, centre_of
 from fastforest.engine.growth.frontier import Node
 from fastforest.engine.growth.search.candidates import (
-    Deck,
-    deal,
-    deal_listed,
+    FeaturePool,
+    draw_candidates,
     list_varying,
+    next_listed,
     note_constants,
-    put_back,
+    undo_draws,
 )
-from fastforest.engine.growth.search.constraints import Limits, trend_in
-from fastforest.engine.growth.search.cutters import find_cuts
+from fastforest.engine.growth.search.constraints import Limits, Monotonic, trend_in
+from fastforest.engine.growth.search.cut_finders import CutFinder, find_cuts
+from fastforest.engine.growth.search.dense import Dense
 from fastforest.engine.growth.search.histogram import Search
 from fastforest.engine.growth.search.scan import Cuts
+from fastforest.engine.growth.search.sparse import Sparse
 from fastforest.engine.growth.search.tile import (
     Candidates,
     Orders,
@@ -47,11 +50,11 @@ _TIE_STREAM = 2
 class Splitter(NamedTuple):
     """All that one worker needs to split the nodes of one tree."""
 
-    matrix: Any
-    criterion: Any
-    cutter: Any
-    monotonic: Any
-    deck: Deck
+    matrix: Dense | Sparse
+    criterion: CriterionState
+    cut_finder: CutFinder
+    monotonic: Monotonic | None
+    pool: FeaturePool
     small_tiles: Pointer
     large_tile: Pointer
     best_ranks: Pointer
@@ -109,7 +112,7 @@ def _search_tile(
     trend = trend_in(splitter.monotonic, node.number, candidates.features, centre_of(rows), own.scale)
     limits = Limits(splitter.min_rows, splitter.min_weight, trend)
     search = Search(splitter.criterion, rows, own, limits, candidates.size, splitter.has_whole_weights)
-    cuts = find_cuts(splitter.cutter, search, candidates, tile, span, node.seed, node.depth)
+    cuts = find_cuts(splitter.cut_finder, search, candidates, tile, span, node.seed, node.depth)
     return Cuts(where(cuts.score > 0, cuts.score * float32(factor), cuts.score), cuts.rank, cuts.missing_left)
 
 
@@ -119,32 +122,32 @@ def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: Node) -> 
 
     The winner's ranks are left in ``splitter.best_ranks``.
     """
-    deck, start, stop, salt = (
-        splitter.deck,
+    pool, start, stop, salt = (
+        splitter.pool,
         node.start,
         node.start + node.size,
         derive(node.seed, _TIE_STREAM),
     )
     matrix, n_drawn, n_filled = enter_node(splitter.matrix, rows), int64(0), int64(0)
     best = Split(NO_GAIN, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn)
-    n_wanted = list_varying(deck, start, stop) if deck.takes_all else deck.max_features
-    while n_drawn < n_wanted or (not deck.takes_all and n_drawn < deck.size and best.score < 0):
-        if deck.takes_all:
-            candidates, n_drawn = deal_listed(deck, n_drawn, n_wanted)
+    n_wanted = list_varying(pool, start, stop) if pool.takes_all else pool.max_features
+    while n_drawn < n_wanted or (not pool.takes_all and n_drawn < pool.size and best.score < 0):
+        if pool.takes_all:
+            candidates, n_drawn = next_listed(pool, n_drawn, n_wanted)
         else:
-            candidates, n_drawn = deal(deck, n_drawn, node.seed, start, stop)
+            candidates, n_drawn = draw_candidates(pool, n_drawn, node.seed, start, stop)
         if not candidates.size:
             continue
         # Small tiles all stay, so that the search of one need not wait to hear if the last has won.
         tile_at, n_filled = n_filled, n_filled + rows.size * LANES
         tile = splitter.small_tiles + tile_at if n_filled <= SMALL_TILES else splitter.large_tile
         in_tile, span = fill_tile(matrix, rows, candidates, tile)
-        if note_constants(deck, candidates, span, start, stop):
+        if note_constants(pool, candidates, span, start, stop):
             cuts = _search_tile(splitter, node, summary, candidates, tile, in_tile, span)
             best = _better(best, cuts, candidates, span, tile_at, salt)
             if n_filled > SMALL_TILES and best.lane_at >= tile_at:
                 copy_lane(tile + (best.lane_at - tile_at), in_tile.size, splitter.best_ranks)
-    put_back(deck, 0 if deck.takes_all else n_drawn)
+    undo_draws(pool, 0 if pool.takes_all else n_drawn)
     if best.score >= 0:
         if (best.lane_at & -LANES) + rows.size * LANES <= SMALL_TILES:
             copy_lane(splitter.small_tiles + best.lane_at, rows.size, splitter.best_ranks)

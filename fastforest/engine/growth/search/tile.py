@@ -3,10 +3,11 @@
 Each search reads the rank matrix once, to fill a tile, and then works on the tile alone.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastforest.engine.criteria.description import CriterionState
 from fastforest.engine.criteria.moments import Rows, Summary
 from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.runtime.compiling import step, variant
@@ -94,18 +95,26 @@ def span_of(tile: Pointer, size: int) -> Span:
     return as_span(extremes)
 
 
+Matrix = tuple
+"""The named tuple of `dense` or of `sparse`, whose class chooses the steps below."""
+
+
 @variant
-def fill_tile(matrix: Any, rows: Rows, candidates: Candidates, tile: Pointer) -> Any:
+def fill_tile(matrix: Matrix, rows: Rows, candidates: Candidates, tile: Pointer) -> tuple[Rows, Span]:
     """Copy the candidates' ranks to a tile; return the rows that it stands for, and its span."""
+    raise NotImplementedError
 
 
 @variant
-def enter_node(matrix: Any, rows: Rows) -> Any:
+def enter_node(matrix: Matrix, rows: Rows) -> Matrix:
     """Prepare to fill tiles for a node, and return the matrix to fill them from."""
+    raise NotImplementedError
 
 
 @variant
-def summary_in_tile(matrix: Any, criterion: Any, rows: Rows, summary: Summary) -> tuple[Summary, float]:
+def summary_in_tile(
+    matrix: Matrix, criterion: CriterionState, rows: Rows, summary: Summary
+) -> tuple[Summary, float]:
     """Return the summary of a tile's rows, and what turns their scores into the node's."""
     return summary, 1.0
 
@@ -118,7 +127,7 @@ def copy_lane(first: Pointer, size: int, ranks: Pointer) -> None:
 
 
 @variant
-def complete_lane(matrix: Any, rows: Rows, feature: int, tile: Pointer, ranks: Pointer) -> None:
+def complete_lane(matrix: Matrix, rows: Rows, feature: int, tile: Pointer, ranks: Pointer) -> None:
     """Turn a lane's `ranks` into one for each row of the node, where a tile has fewer rows."""
 
 

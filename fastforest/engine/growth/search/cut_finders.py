@@ -4,7 +4,7 @@ Tiny nodes and random cuts reuse the histogram by first rewriting ranks as *keys
 within the node, or its side of the cut. The commonest tiny nodes take the shortcut in `pairs`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
@@ -48,19 +48,22 @@ _REFINED_DEPTH = 3
 _CUT_STREAM = 3
 
 
-class BestCutter(NamedTuple):
+class BestCutFinder(NamedTuple):
     """Searches for the best cut."""
 
     histogram: Histogram
     keys: Pointer
 
 
-class RandomCutter(NamedTuple):
+class RandomCutFinder(NamedTuple):
     """Draws one cut for each candidate, uniformly between its raw values in the node."""
 
     histogram: Histogram
     keys: Pointer
     centres: Guided
+
+
+CutFinder = BestCutFinder | RandomCutFinder
 
 
 @step
@@ -101,7 +104,13 @@ def _zoom_in(tile: Pointer, size: int, keys: Pointer, first: Lanes, last: Lanes)
 
 @variant
 def find_cuts(
-    cutter: Any, search: Search, candidates: Candidates, tile: Pointer, span: Span, seed: int, depth: int
+    cut_finder: CutFinder,
+    search: Search,
+    candidates: Candidates,
+    tile: Pointer,
+    span: Span,
+    seed: int,
+    depth: int,
 ) -> Cuts:
     """Return a cut for each lane of a tile."""
     size, keys = search.rows.size, tile
@@ -109,17 +118,17 @@ def find_cuts(
         has_missing = mask_bits((span.top == MISSING) & (lane_numbers() < search.n_lanes))
         can_pack = search.has_whole_weights and search.summary.weight <= MAX_WEIGHT
         if is_squared_error(search.criterion, search.summary) and can_pack and not has_missing:
-            return search_pairs(search, tile, cutter.histogram.cell_words)
-        keys, span = cutter.keys, _write_places(tile, size, cutter.keys)
+            return search_pairs(search, tile, cut_finder.histogram.cell_words)
+        keys, span = cut_finder.keys, _write_places(tile, size, cut_finder.keys)
     refines = depth < _REFINED_DEPTH and size <= REFINED_ROWS
     cuts = no_cuts()
     while True:
-        found, width = _search_histogram(search, keys, span, cutter.histogram)
+        found, width = _search_histogram(search, keys, span, cut_finder.histogram)
         cuts = better_cuts(cuts, found)
         if not (refines and mask_bits((width > 1) & (lane_numbers() < search.n_lanes))):
             break
         # Search again between the neighbours of each lane's best cut.
-        keys, refines = cutter.keys, False
+        keys, refines = cut_finder.keys, False
         span = _zoom_in(
             tile, size, keys, maximum(cuts.rank - width, 0), minimum(cuts.rank + width + 1, MISSING - 1)
         )
@@ -153,9 +162,9 @@ def _draw_ranks(centres: Guided, candidates: Candidates, span: Span, seed: int) 
     )
 
 
-@find_cuts.register(RandomCutter)
+@find_cuts.register(RandomCutFinder)
 def _cut_at_random(
-    cutter: RandomCutter,
+    cut_finder: RandomCutFinder,
     search: Search,
     candidates: Candidates,
     tile: Pointer,
@@ -163,23 +172,23 @@ def _cut_at_random(
     seed: int,
     depth: int,
 ) -> Cuts:
-    drawn = _draw_ranks(cutter.centres, candidates, span, derive(seed, _CUT_STREAM))
+    drawn = _draw_ranks(cut_finder.centres, candidates, span, derive(seed, _CUT_STREAM))
     for i in range(search.rows.size):
         ranks = ranks_at(tile, i)
         side = 0 - convert(ranks > drawn, np.int32)
-        store(cutter.keys, i * LANES, convert(where(ranks == MISSING, ranks, side), RANK))
+        store(cut_finder.keys, i * LANES, convert(where(ranks == MISSING, ranks, side), RANK))
     zero = spread(np.int32(0))
-    cuts, _ = _search_histogram(search, cutter.keys, Span(zero, zero + 1, span.top), cutter.histogram)
+    cuts, _ = _search_histogram(search, cut_finder.keys, Span(zero, zero + 1, span.top), cut_finder.histogram)
     rank = where(cuts.rank == 0, drawn, cuts.rank)
     return Cuts(cuts.score, rank, cuts.missing_left)
 
 
 @variant
-def gap_at(cutter: Any, cut: int, below: int, above: int) -> tuple[int, int]:
+def gap_at(cut_finder: CutFinder, cut: int, below: int, above: int) -> tuple[int, int]:
     """Return the ranks between which the threshold will be placed: those of the rows around the cut."""
     return below, above
 
 
-@gap_at.register(RandomCutter)
-def _gap_at_drawn_cut(cutter: RandomCutter, cut: int, below: int, above: int) -> tuple[int, int]:
+@gap_at.register(RandomCutFinder)
+def _gap_at_drawn_cut(cut_finder: RandomCutFinder, cut: int, below: int, above: int) -> tuple[int, int]:
     return cut, cut + 1
