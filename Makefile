@@ -29,7 +29,7 @@ test-oldest test-newest: test-%: .venv-%/installed
 # Numba's cache ignores compile options, so checked kernels need a folder of their own.
 test-bounds: $(DEV)/installed
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/build/numba-boundscheck" \
-		$(DEV)/bin/python -m pytest tests/engine $(ARGS)
+		$(DEV)/bin/python -m pytest tests/engine --every-kernel $(ARGS)
 
 # Without AVX2 or any other extension, as on the oldest CPUs.
 test-generic: $(DEV)/installed

@@ -45,3 +45,25 @@ def make_target(rng, signal, criterion, n_classes=2, n_outputs=1):
     if criterion in ("gini", "entropy"):
         return noisy.argsort(axis=0).argsort(axis=0) * n_classes // len(signal)
     return rng.poisson(np.exp(noisy / 3)).astype(float) if criterion == "poisson" else noisy
+
+
+MIXED_TASKS = [(0, 7), (0, 0), (3, 7)]
+"""Numbers of classes and of levels for `mixed_fit`."""
+
+
+def mixed_fit(n_classes=0, n_levels=7, n_trees=5, **options):
+    """Grow a forest on 300 rows with missing values, whose second feature may be a category."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.standard_normal(300), rng.permutation(300) % 7, rng.random(300), np.ones(300)])
+    X[rng.random(X.shape) < 0.15] = np.nan
+    signal = np.nan_to_num(X[:, 0]) + 2 * np.isin(X[:, 1], (1, 4)) + 2 * np.isnan(X[:, 3])
+    criterion = "gini" if n_classes else "squared_error"
+    y = make_target(rng, signal, criterion, n_classes)
+    return Fit(X, y, criterion, n_trees=n_trees, bootstrap=True, n_levels=[0, n_levels, 0, 0], **options)
+
+
+def leaves_and_proximities():
+    """Return a forest, its training rows' leaves, and the share of trees in which each pair meets."""
+    fit = mixed_fit(max_depth=5)
+    leaves = walk.find_leaves(fit.forest, fit.ranks, 1)
+    return fit.forest, leaves, (leaves[:, None] == leaves).mean(axis=2)

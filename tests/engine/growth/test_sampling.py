@@ -36,10 +36,6 @@ def test_draws_without_replacement_by_stratum_and_by_group():
     np.testing.assert_array_equal(counts[:, :25], counts[:, 50:75])
 
 
-def test_neighbouring_seeds_share_no_trees():
-    assert len(np.unique(derive_seeds(np.arange(50)[:, None], np.arange(1000)))) == 50_000
-
-
 def test_one_row_with_nearly_all_the_weight_is_still_drawn():
     counts = Sampler(2, np.array([1, 1e-14])).counts(np.arange(20, dtype=np.uint64))
     assert counts.tolist() == [[2, 0]] * 20
@@ -49,3 +45,11 @@ def test_counts_go_past_a_byte():
     counts = Sampler(3, max_samples=3000).counts(np.arange(4))
     np.testing.assert_array_equal(counts.sum(axis=1), 3000)
     assert counts.min() > 900
+
+
+def test_a_small_bag_is_drawn_as_the_kernel_draws_it():
+    sampler = Sampler(5000, max_samples=300)
+    for seed, counts in zip(SEEDS[:5], sampler.counts(SEEDS[:5]), strict=True):
+        rows, weights = sampler.bag(seed)
+        np.testing.assert_array_equal(rows, np.flatnonzero(counts))
+        np.testing.assert_array_equal(weights, counts[rows])

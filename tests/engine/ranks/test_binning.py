@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastforest.data import bins as bins_module
+from fastforest.data.ranks import bins as bins_module
 from fastforest.data.ranks.bins import Bins, learn_bins
 from fastforest.data.ranks.ranking import rank_blocks
 from fastforest.data.ranks.sparse import learn_sparse_bins
 from fastforest.engine.dtypes import MISSING
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.ranks.binning import MAX_BINS
 from fastforest.engine.ranks.ranking import GROUP
-from fastforest.engine.trees.forest import starts_of
 
 
 def learn(*blocks):
@@ -49,7 +49,7 @@ def test_ranks_are_exact_and_equal_a_plain_search(dtype, order):
 
 def test_each_way_to_search_edges_equals_a_plain_search():
     even = [np.append(np.arange(size), np.inf) for size in (0, 7, 8, 500)]
-    # Edges far off crowd the others into one cell of the guide.
+    # Edges far off press the others into one cell of the search grid.
     far = [1e8, 2e8, 3e8, 4e8, np.inf]
     edges = even + [np.append(np.arange(size), far) for size in (4, 7, 8, 15, 16, 3000, 65_000)]
     bins = Bins(starts_of(np.array(list(map(len, edges)))), np.concatenate(edges))

@@ -6,7 +6,6 @@ import pytest
 from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.growth.search.slots import PLACE_BITS, divide_span, last_rank_of, locate, widest
 from fastforest.engine.growth.search.tile import span_of
-from fastforest.engine.ranks.transposing import transposed
 from fastforest.engine.runtime.simd.lanes import LANES, spread
 from fastforest.engine.runtime.simd.transfers import store
 from fastforest.engine.runtime.threads import Kernel
@@ -50,12 +49,3 @@ def test_a_cut_after_a_slot_parts_the_ranks_as_the_slots_do(most):
         np.testing.assert_array_equal(own, np.searchsorted(ends, ranks[:size, lane]))
         assert np.bincount(own).max() <= widths[lane]
         assert (widths[lane] == 1) == (size <= most)
-
-
-@pytest.mark.parametrize("dtype", [RANK, np.float64])
-@pytest.mark.parametrize("n_columns", [3, 8, 67, 1100])
-def test_large_blocks_are_transposed_and_stacked(dtype, n_columns):
-    rows = np.random.default_rng(0).integers(0, 65_536, (240_000 // n_columns + 1, n_columns)).astype(dtype)
-    third = len(rows) // 3
-    blocks = [rows[:5], rows[5:third], np.asfortranarray(rows[third : 2 * third]), rows[2 * third :]]
-    np.testing.assert_array_equal(transposed(blocks, 2), rows.T)

@@ -1,11 +1,11 @@
-import naive
 import numpy as np
 import pytest
-from harness import Fit, make_target
 from scipy import sparse
 
 from fastforest.data.ranks.sparse import rank_sparse
 from fastforest.engine.walking import walk
+from tests.engine import naive
+from tests.engine.harness import Fit, make_target
 
 
 def fitted(seed, criterion, n_classes, n_levels):

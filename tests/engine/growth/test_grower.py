@@ -1,14 +1,14 @@
-import naive
 import numpy as np
 import pytest
-from harness import Fit, assert_same_forest, make_target
 from scipy import sparse
 
 from fastforest.engine.criteria import Target, description
-from fastforest.engine.ranks.inputs import SparseRanks
 from fastforest.engine.growth.search import dense
+from fastforest.engine.ranks.inputs import SparseRanks
 from fastforest.engine.trees.subtrees import node_depths, sum_leaves
 from fastforest.engine.walking import walk
+from tests.engine import naive
+from tests.engine.harness import Fit, assert_same_forest, make_target
 
 TASKS = [
     ("squared_error", 0, 1),
