@@ -13,6 +13,7 @@ from fastforest.data.sources.source import Source, TableSource, index_columns
 from fastforest.data.sources.stored_file import File
 
 _BUFFER_BYTES = 2**16  # for each column; without a buffer, Arrow reads a row group whole, however large
+_MANY_COLUMNS = 100
 _THREADED_ROWS = 2000  # handing a shorter column to a thread costs more than decoding it
 
 
@@ -58,21 +59,21 @@ class ParquetPart(Source):
         return {chunk.path_in_schema for chunk in chunks if not _is_dictionary_encoded(chunk.encodings)}
 
     @contextmanager
-    def _reader(self, names: list[str]) -> Iterator[pq.ParquetFile]:
+    def _reader(self, names: list[str], pre_buffer: bool = False) -> Iterator[pq.ParquetFile]:
         """Yield a reader that keeps text as dictionaries, as Parquet stores it."""
         with self.file.blamed(), self.file.open() as stream:
             yield pq.ParquetFile(
                 stream,
                 metadata=self.metadata,
                 read_dictionary=[name for name in names if name in self.read_as_dictionary],
-                pre_buffer=False,
-                buffer_size=_BUFFER_BYTES,
+                pre_buffer=pre_buffer,
+                buffer_size=0 if pre_buffer else _BUFFER_BYTES,
                 coerce_int96_timestamp_unit="us",  # Spark's timestamps; nanoseconds wrap round after 2262
                 page_checksum_verification=True,
             )
 
     def _selected(self, table: pa.Table, names: list[str]) -> pa.Table:
-        return without_order(table.select(names), self.lost_order)
+        return without_order(table if table.column_names == names else table.select(names), self.lost_order)
 
     def types(self, names: list[str]) -> list[pa.DataType]:
         """Return the columns' types without reading any row."""
@@ -90,8 +91,11 @@ class ParquetPart(Source):
                 yield self._selected(pa.Table.from_batches([batch]), names)
 
     def _read_whole(self, names: list[str]) -> pa.Table:
-        with self._reader(names) as reader:
-            table = reader.read(names, use_threads=self.metadata.num_rows > _THREADED_ROWS)
+        is_short = self.metadata.num_rows <= _THREADED_ROWS
+        # Many short columns are fetched together, by threads that had better not call into Python.
+        is_wide = len(names) > _MANY_COLUMNS and self.file.filesystem.type_name == "local"
+        with self._reader(names, pre_buffer=is_short and is_wide) as reader:
+            table = reader.read(names, use_threads=not is_short)
         return self._selected(table, names)
 
     def hold(self, names: list[str]) -> Source:

@@ -70,7 +70,8 @@ class FileSource(Source):
         if self.n_rows is not None and 8 * self.n_rows * len(names) > 2 * HOLD_BYTES:
             return self
         if len(self.parts) == 1 and not self.partitions:
-            return held_if_small(self.parts[0].hold(names), names)
+            part = self.parts[0].hold(names)
+            return part if part is not self.parts[0] else held_if_small(part, names)
         return held_if_small(self, names)
 
 
