@@ -4,17 +4,21 @@ import gc
 import importlib.util
 import io
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numba
 import numpy as np
 import pytest
+from numba.core.codegen import JITCPUCodegen
+from numba.core.registry import cpu_target
 
 from fastforest.engine.criteria.moments import SquaredError
-from fastforest.engine.runtime import cache
+from fastforest.engine.runtime import cache, shipping
 
 SOURCE = """
 from fastforest.engine.runtime.compiling import compile_entry
@@ -65,6 +69,59 @@ def forbid_writing(monkeypatch, folder):
         touch(path, *args, **options)
 
     monkeypatch.setattr(Path, "touch", refuse)
+
+
+@pytest.fixture
+def shipped(install, monkeypatch):
+    """Ship the kernel, as if this process's target were a level that needs one extension."""
+    name, features = cpu_target.target_context.codegen().magic_tuple()[1:]
+    level = SimpleNamespace(name=name, features=features, extensions=("avx",))
+    monkeypatch.setattr(shipping, "_LEVELS", {shipping.ARCHITECTURE: level})
+    monkeypatch.setattr(shipping, "_host_extensions", lambda: {"avx"})
+    monkeypatch.setattr(shipping, "FOLDER", install / "shipped")
+    for setting, value in (
+        ("CPU_NAME", None),
+        ("CPU_FEATURES", None),
+        ("ENABLE_AVX", 1),
+        ("BOUNDSCHECK", None),
+    ):
+        monkeypatch.setattr(numba.config, setting, value)
+    run(install)
+    shutil.move(install / "__pycache__", shipping.FOLDER)
+    return install
+
+
+@pytest.mark.parametrize("cache_folder", ["", "elsewhere"])
+def test_a_shipped_kernel_loads_on_another_cpu_model_with_another_numpy(shipped, monkeypatch, cache_folder):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", cache_folder and str(shipped / cache_folder))
+    monkeypatch.setattr(JITCPUCodegen, "magic_tuple", lambda _: ("triple", "another model", "+more"))
+    monkeypatch.setattr(np, "__version__", "2.99.0")
+    forbid_writing(monkeypatch, shipped)
+    assert run(shipped) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        (shipping, "_host_extensions", set),
+        (shipping, "_LEVELS", {}),
+        (numba.config, "CPU_NAME", "another"),
+        (numba.config, "CPU_FEATURES", "+sse2,-avx"),
+        (numba.config, "ENABLE_AVX", 0),
+        (numba.config, "BOUNDSCHECK", 1),
+        (cache, "_TOOLS", ("another Numba", *cache._TOOLS[1:])),
+        (cache.KernelCache, "uses_shipped", False),
+    ],
+)
+def test_a_shipped_kernel_that_does_not_fit_is_passed_over(shipped, monkeypatch, owner, name, value):
+    monkeypatch.setattr(owner, name, value)
+    assert [run(shipped), run(shipped)] == [(2, True), (2, False)]
+    assert len(stored(shipping.FOLDER)) == 1
+
+
+def test_a_damaged_shipped_kernel_is_compiled_again(shipped):
+    stored(shipped)[0].write_bytes(b"?")
+    assert [run(shipped), run(shipped)] == [(2, True), (2, False)]
 
 
 def test_an_outdated_kernel_is_replaced(install):

@@ -3,31 +3,34 @@
 Numba's own cache watches only the file that defines a function, and shares one index between
 processes. This one keeps a file per compiled variant, named by everything that the machine code
 depends on, with a checksum inside. A missing, damaged or unwritable file only costs a compilation.
+The kernels that come with a wheel are such files too, named for a level of CPU instead of a model.
 """
 
 import contextlib
 import functools
 import hashlib
 import os
-import pickle
 import re
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
-import numpy as np
-from numba.core import caching, compiler, config, serialize, types
-from numba.core.runtime import rtsys
+from numba.core import caching, config, types
 from numba.misc.appdirs import user_cache_dir
+
+from fastforest.engine.runtime import machine_code, shipping
 
 _ENGINE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from (fastforest[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _WRITABLE_BY_OTHERS = 0o022
+# Not NumPy: kernels reach arrays only through Numba. The suffix names Python's version, ABI and platform.
+_TOOLS = numba.__version__, llvmlite.__version__, sys.implementation.cache_tag, EXTENSION_SUFFIXES[0]
 
 
 def _module_name(path: Path) -> str:
@@ -77,9 +80,12 @@ def _class_sources(kinds: Iterable[Any]) -> Iterator[str]:
 class KernelCache(caching.NullCache):
     """The compiled variants of one kernel."""
 
+    uses_shipped = True
+    """Set this to False to have kernels compiled for this very CPU. Later processes prefer those."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._file = Path(function.__code__.co_filename).absolute()
-        self._name = f"{function.__module__}.{function.__name__}"
+        self.name = f"{function.__module__}.{function.__name__}"
         self._source = _SOURCES.get(function.__module__) or self._file.read_text("utf-8")
 
     def _folders(self) -> list[Path]:
@@ -92,13 +98,24 @@ class KernelCache(caching.NullCache):
 
     @functools.cached_property
     def _prefix(self) -> str:
-        return f"{self._name}.{source_digest([self._source])}."
+        return f"{self.name}.{source_digest([self._source])}."
 
-    def _file_name(self, signature: Any, codegen: Any) -> str:
-        tools = [library.__version__ for library in (numba, llvmlite, np)], sys.implementation.cache_tag
-        options = codegen.magic_tuple(), bool(config.BOUNDSCHECK), int(config.OPT), config.DEBUGINFO_DEFAULT
-        variant = tuple(signature), source_digest(_class_sources(signature)), tools, options
+    def _file_name(self, signature: Any, cpu_name: str, cpu_features: str) -> str:
+        cpu = shipping.ARCHITECTURE, cpu_name, cpu_features
+        options = bool(config.BOUNDSCHECK), int(config.OPT), config.DEBUGINFO_DEFAULT
+        variant = tuple(signature), source_digest(_class_sources(signature)), _TOOLS, cpu, options
         return f"{self._prefix}{_short_hash(repr(variant))}.nbc"
+
+    def _own_paths(self, signature: Any, codegen: Any) -> list[Path]:
+        """Return where a variant that is compiled in this process belongs, best first."""
+        name = self._file_name(signature, *codegen.magic_tuple()[1:])
+        return [folder / name for folder in self._folders()]
+
+    def _shipped_paths(self, signature: Any) -> list[Path]:
+        level = shipping.usable_level()
+        if level is None or not self.uses_shipped:
+            return []
+        return [shipping.FOLDER / self._file_name(signature, level.name, level.features)]
 
     def _read(self, path: Path) -> bytes | None:
         """Return a file's payload, unless it is damaged or was easier to tamper with than the source."""
@@ -120,28 +137,24 @@ class KernelCache(caching.NullCache):
             os.replace(draft, path)
         finally:
             draft.unlink(missing_ok=True)
-        for other in path.parent.glob(f"{self._name}.*.nbc"):
+        for other in path.parent.glob(f"{self.name}.*.nbc"):
             if not other.name.startswith(self._prefix):
                 other.unlink(missing_ok=True)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the stored variant, or None to have it compiled."""
-        # All that machine code needs. Loading what the compiler knows, as Numba does, takes 0.25 s more.
-        rtsys.initialize(context)
-        name = self._file_name(signature, context.codegen())
-        for folder in self._folders():
-            if payload := self._read(folder / name):
-                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        for path in self._own_paths(signature, context.codegen()) + self._shipped_paths(signature):
+            if payload := self._read(path):
+                return machine_code.load(payload, context)
         _announce_compilation()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Store a variant in the first folder that takes it."""
-        name = self._file_name(compiled.signature.args, compiled.codegen)
-        payload = serialize.dumps(compiled._reduce())
-        for folder in self._folders():
+        payload = machine_code.dump(compiled)
+        for path in self._own_paths(compiled.signature.args, compiled.codegen):
             with contextlib.suppress(OSError):
-                return self._write(folder / name, payload)
+                return self._write(path, payload)
         return None
 
 

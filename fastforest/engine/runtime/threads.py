@@ -145,6 +145,11 @@ def _run_workers(worker: int, launch: int, n_workers: int) -> None:
 _run_in_prange = compile_entry(_run_workers, _run_workers, parallel=True, _nrt=True)
 
 
+def compile_launcher() -> None:
+    """Compile the `prange` loop even where this process would not use it, for machines that will."""
+    _run_in_prange.compile((types.intp,) * 3)
+
+
 def _fan_out(worker: int, launch: np.ndarray, n_workers: int) -> None:
     if n_workers > numba.config.NUMBA_NUM_THREADS or not prange_is_safe(os.getpid()):
         _run_in_threads(lambda: _WORKER_FROM_ADDRESS(worker)(launch.ctypes.data), n_workers)
