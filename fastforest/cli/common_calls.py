@@ -1,0 +1,90 @@
+"""The calls that should never wait for the compiler.
+
+Building a wheel makes them, and ships the kernels that they use; ``fastforest warmup`` makes them too.
+To cover a new feature, add a line to `common_calls`. Another version of the grower adds seconds to a build.
+"""
+
+import pickle
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+import fastforest as ff
+from fastforest import inspection
+
+_ROWS = 600  # enough for the work to be shared among threads
+_WIDE_COLUMNS = 4000  # values and ranks this many are copied into columns, and rows are walked unranked
+_SPARSE_COLUMNS = 200, 40_000  # past 32,768, nodes name their features in more bytes
+_SMALL: dict[str, Any] = {"n_estimators": 20, "random_state": 0, "n_jobs": 2}
+_OPTIONS = {"max_leaf_nodes": 8}, {"ccp_alpha": 0.01}
+
+
+def common_calls() -> Iterator[Callable[[], object]]:
+    """Yield calls that do not depend on each other."""
+    random = np.random.default_rng(0)
+    X = random.random((_ROWS, 4))
+    amounts, digits = X[:, 0], (X[:, 0] * 10).astype(int)
+    table = pa.table({"number": X[:, 1], "category": digits.astype(str)})
+    wide = np.tile(X, _WIDE_COLUMNS // 4)
+    few_entries, words = (
+        sparse.csr_array(sparse.random(_ROWS, n, 4 / n, random_state=random)) for n in _SPARSE_COLUMNS
+    )
+    inputs = X, X.astype(np.float32), table
+    classifiers = partial(ff.RandomForestClassifier, **_SMALL), partial(ff.ExtraTreesClassifier, **_SMALL)
+    regressors = partial(ff.RandomForestRegressor, **_SMALL), partial(ff.ExtraTreesRegressor, **_SMALL)
+    # Two classes, many classes, and targets that float32 does or does not hold have kernels of their own.
+    tasks = (classifiers, digits % 2), (classifiers, digits), (regressors, digits), (regressors, amounts)
+
+    for (forest, extra_trees), y in tasks:
+        for rows in (*inputs, few_entries):
+            yield partial(_use, forest(oob_score=True), rows, y)
+            yield partial(_use, extra_trees(), rows, y)
+            yield partial(_inspect, forest(), rows, y)
+        for rows in wide, wide.astype(np.float32), words, words.astype(np.float32):
+            yield partial(_use, forest(n_estimators=2), rows, y)
+        for option in _OPTIONS:
+            yield partial(_use, forest(**option), X, y)
+        yield partial(forest(oob_score=True).fit, table, y, sample_weight=amounts)
+        yield partial(ff.OOBSearch(forest(), {"max_depth": [2, None]}).fit, X, y)
+    for y in digits % 2, digits:
+        yield partial(_use, classifiers[0](criterion="entropy", class_weight="balanced"), X, y)
+        yield partial(_use, ff.DecisionTreeClassifier(), X, y)
+    for y in digits, amounts:
+        yield partial(_use, regressors[0](monotonic_cst=[1, 0, 0, 0]), X, y)
+        yield partial(_use, ff.DecisionTreeRegressor(), X, y)
+        yield partial(_use, ff.RandomForestQuantileRegressor(**_SMALL), X, y)
+    yield partial(_use, regressors[0](), X, X[:, :2])
+    yield lambda: ff.RandomForestQuantileRegressor(**_SMALL).fit(X, amounts).predict(X, quantiles=[0.1, 0.9])
+    yield lambda: inspection.shap_values(regressors[0]().fit(words, amounts), words[:9])
+    for rows in inputs:
+        yield partial(_use, ff.IsolationForest(**_SMALL), rows)
+        yield partial(_use, ff.UnsupervisedForest(**_SMALL), rows)
+    for rows in np.where(X < 0.1, np.nan, X), table.take(pa.array(range(_ROWS), mask=amounts < 0.1)):
+        yield partial(_use, ff.ForestImputer(**_SMALL), rows)
+
+
+def _use(model: Any, X: Any, y: Any = None) -> None:
+    """Fit, store and load a model, and ask it about many rows and about one."""
+    # Unpickling runs the same checks as loading a file.
+    model = pickle.loads(pickle.dumps(model.fit(X, y)))
+    for method, rows in product(("predict", "transform", "apply", "decision_path"), (X, X[:1])):
+        if hasattr(model, method):
+            getattr(model, method)(rows)
+    if hasattr(model, "summary"):
+        model.summary()
+
+
+def _inspect(model: Any, X: Any, y: Any) -> None:
+    model.fit(X, y)
+    inspection.shap_values(model, X)
+    inspection.shap_values(model, X[:1])
+    inspection.permutation_importance(model, X, y, n_repeats=1)
+    inspection.permutation_importance(model, X, y, n_repeats=1, oob=True)
+    inspection.oob_curve(model, X, y)
+    inspection.proximity(model, X)
+    inspection.outlier_scores(model, X)
