@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from benchmarks.timing import best_timing
 from benchmarks.workloads import WORKLOADS
 from fastforest.engine.runtime import threads
 
+START_UP_ROUNDS = 7
 FIT_IRIS = """
 from sklearn.datasets import load_iris
 from {} import RandomForestClassifier
@@ -89,23 +91,36 @@ def thread_scaling() -> None:
         )
 
 
-def start_up() -> None:
-    """Time new processes that import, fit iris and predict."""
+def start_up(python: str) -> None:
+    """Time new processes that import, fit iris and predict, with the package that `python` has installed."""
 
     def run(library: str, cache: str) -> float:
-        command = [sys.executable, "-c", FIT_IRIS.format(LIBRARIES[library].module)]
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        # -I keeps out the checkout, which has no shipped kernels, and lets bytecode be written.
+        command = [python, "-I", "-c", FIT_IRIS.format(LIBRARIES[library].module)]
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         return timeit.timeit(lambda: subprocess.run(command, env=environment, check=True), number=1)
 
-    print_header(["New process", "Seconds"])
     with tempfile.TemporaryDirectory() as cache:
-        print_row(["fastforest, first run after install", figure(run(OURS, cache))])
-        for library in OURS, SKLEARN:
-            print_row([library, figure(min(run(library, cache) for _ in range(3)))])
+        run(SKLEARN, cache)  # or whichever ran first would pay for reading the libraries that both use
+        first = run(OURS, cache)
+        rounds = [(run(OURS, cache), run(SKLEARN, cache)) for _ in range(START_UP_ROUNDS)]
+    later, theirs = map(statistics.median, zip(*rounds, strict=True))
+    print_header(["New process", "Seconds", "More than scikit-learn"])
+    print_row(["fastforest, first run with an empty cache", figure(first), f"{first - theirs:.2f}"])
+    print_row(["fastforest, later runs", figure(later), f"{later - theirs:.2f}"])
+    print_row([SKLEARN, figure(theirs), ""])
 
 
 if __name__ == "__main__":
-    measurements = {"one-row": one_row, "threads": thread_scaling, "start-up": start_up}
+    measurements = {
+        "one-row": one_row,
+        "threads": thread_scaling,
+        "start-up": lambda: start_up(options.python),
+    }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.overheads", description=__doc__)
     parser.add_argument("measurement", choices=measurements)
-    measurements[parser.parse_args().measurement]()
+    parser.add_argument(
+        "--python", default=sys.executable, help="for start-up: an interpreter with the wheel"
+    )
+    options = parser.parse_args()
+    measurements[options.measurement]()
