@@ -11,10 +11,12 @@ DOCS := .venv-docs
 OLDEST := .venv-oldest
 NEWEST := .venv-newest
 UV := .venv-uv
+WHEEL := .venv-wheel
 # Where asv runs. Each environment compiles kernels of its own, so one that has run the tests starts sooner.
 ASV ?= $(DEV)
 
 .PHONY: demo test test-oldest test-newest test-bounds test-generic lint docs compare accuracy bench bench-quick
+.PHONY: wheel test-wheel start-up
 
 demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/demo.py $(ARGS)
@@ -35,10 +37,27 @@ test-bounds: $(DEV)/installed
 test-generic: $(DEV)/installed
 	NUMBA_CPU_NAME=generic $(DEV)/bin/python -m pytest $(ARGS)
 
+# Writes dist/*.whl, with compiled kernels. Setuptools would pack whatever an earlier build left in build/lib.
+wheel:
+	rm -rf build/lib dist/*.whl
+	$(PYTHON) -m venv --clear $(WHEEL)
+	$(WHEEL)/bin/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+
+$(WHEEL)/installed: wheel
+	$(WHEEL)/bin/python -m pip install --quiet --disable-pip-version-check dist/*.whl
+	touch $@
+
+# Fails if the installed wheel compiles anything. -I keeps the checkout off the search path.
+test-wheel: $(WHEEL)/installed
+	NUMBA_CACHE_DIR="$(CURDIR)/$(WHEEL)/empty-cache" $(WHEEL)/bin/python -I tests/host/default_paths.py
+
+start-up: $(WHEEL)/installed $(DEV)/installed
+	$(DEV)/bin/python -m benchmarks.overheads start-up --python $(WHEEL)/bin/python
+
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
-	$(DEV)/bin/mypy fastforest
+	$(DEV)/bin/mypy fastforest build_support
 	$(DEV)/bin/lint-imports --no-logo
 
 # Any warning, such as a broken link, fails the build. A fresh start keeps an earlier run from hiding one.
