@@ -59,8 +59,11 @@ def common_calls() -> Iterator[Callable[[], object]]:
         yield partial(_use, ff.DecisionTreeRegressor(), X, y)
         yield partial(_use, ff.RandomForestQuantileRegressor(**_SMALL), X, y)
     yield partial(_use, regressors[0](), X, X[:, :2])
-    yield lambda: ff.RandomForestQuantileRegressor(**_SMALL).fit(X, amounts).predict(X, quantiles=[0.1, 0.9])
-    yield lambda: inspection.shap_values(regressors[0]().fit(words, amounts), words[:9])
+    for rows in X, words:
+        yield partial(_predict_quantiles, ff.RandomForestQuantileRegressor(**_SMALL), rows, amounts)
+    yield partial(_explain, regressors[0](), words, amounts)
+    for dtype in np.float32, np.float64:
+        yield partial(_use, regressors[0](), words[:9].toarray().astype(dtype), amounts[:9])
     for rows in inputs:
         yield partial(_use, ff.IsolationForest(**_SMALL), rows)
         yield partial(_use, ff.UnsupervisedForest(**_SMALL), rows)
@@ -79,10 +82,18 @@ def _use(model: Any, X: Any, y: Any = None) -> None:
         model.summary()
 
 
-def _inspect(model: Any, X: Any, y: Any) -> None:
+def _predict_quantiles(model: Any, X: Any, y: Any) -> None:
+    model.fit(X, y).predict(X, quantiles=[0.1, 0.9])
+
+
+def _explain(model: Any, X: Any, y: Any) -> None:
     model.fit(X, y)
-    inspection.shap_values(model, X)
-    inspection.shap_values(model, X[:1])
+    for rows in X[:1], X[:9]:
+        inspection.shap_values(model, rows)
+
+
+def _inspect(model: Any, X: Any, y: Any) -> None:
+    _explain(model, X, y)
     inspection.permutation_importance(model, X, y, n_repeats=1)
     inspection.permutation_importance(model, X, y, n_repeats=1, oob=True)
     inspection.oob_curve(model, X, y)

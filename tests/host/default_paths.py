@@ -44,7 +44,7 @@ def inputs(model):
     )
     if is_classifier(model) or is_regressor(model):  # the others take long over large data
         yield RANDOM.normal(size=(70_000, 32)).astype(np.float32)
-        yield RANDOM.normal(size=(100, 3000))
+        yield from (RANDOM.normal(size=shape) for shape in [(100, 3000), (100, 33_000)])
     if get_tags(model).input_tags.sparse:
         for width in 500, 50_000:
             yield sparse.random(300, width, 5 / width, "csr", random_state=RANDOM)
