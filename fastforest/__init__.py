@@ -1,7 +1,7 @@
 """Random forests in Python and Numba, with the API of scikit-learn."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fastforest.data.sources.table import Table
 from fastforest.estimators.imputer import ForestImputer
@@ -45,7 +45,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type:
     if name not in _IMPORTED_AT_FIRST_USE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"fastforest.estimators.{_IMPORTED_AT_FIRST_USE[name]}"), name)

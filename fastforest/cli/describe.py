@@ -2,14 +2,15 @@
 
 import argparse
 
-from fastforest.cli.options import add_model, model_of
+from fastforest.cli.options import add_model, estimator_of
 from fastforest.cli.reports import Report
-from fastforest.model.summary import model_facts, summary_text
+from fastforest.estimators.base import facts_of
+from fastforest.model.summary import summary_text
 
 add_arguments = add_model
 
 
 def run(arguments: argparse.Namespace) -> Report:
     """Summarise a saved model."""
-    facts = model_facts(model_of(arguments))
+    facts = facts_of(estimator_of(arguments))
     return Report(facts, summary_text(facts))

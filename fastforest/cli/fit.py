@@ -6,8 +6,6 @@ import json
 import re
 import sys
 import time
-from dataclasses import fields
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +13,13 @@ import pyarrow as pa
 import fastforest
 from fastforest.cli.options import NAME_LIST, add_data, check_output, flag, table_of
 from fastforest.cli.reports import Report
+from fastforest.data.aliases import Facts, Json
 from fastforest.data.sources.table import Table, open_source
 from fastforest.data.targets import from_table
-from fastforest.model.summary import model_facts, summary_text
+from fastforest.estimators.base import facts_of
+from fastforest.estimators.supervised import SupervisedForest
+from fastforest.model.summary import summary_text
+from fastforest.training.parameters import Description, descriptions_of
 
 _FAMILIES = {"random-forest": "RandomForest", "extra-trees": "ExtraTrees", "decision-tree": "DecisionTree"}
 _TASKS = {"classification": "Classifier", "regression": "Regressor"}
@@ -29,15 +31,12 @@ _ESTIMATORS = {
 _MOST_INFERRED_CLASSES = 20
 
 
-def _documented_parameters() -> dict[str, dict[str, list[str]]]:
-    """Return each parameter of any estimator, with the kinds of value it takes and what it means."""
-    found: dict[str, dict[str, list[str]]] = {}
+def _documented_parameters() -> dict[str, list[Description]]:
+    """Return each parameter of any estimator, with its different descriptions."""
+    found: dict[str, list[Description]] = {}
     for estimator in _ESTIMATORS.values():
-        for base in (base for base in estimator.__mro__ if "__dataclass_fields__" in vars(base)):
-            for field in (field for field in fields(base) if field.metadata):
-                notes = found.setdefault(field.name, {"kind": [], "doc": []})
-                for key, texts in notes.items():
-                    texts += {field.metadata[key]}.difference(texts)
+        for name, description in descriptions_of(estimator).items():
+            found[name] = found.get(name, []) + [description] * (description not in found.get(name, []))
     del found["warm_start"]  # each command fits a new model
     return found
 
@@ -45,7 +44,7 @@ def _documented_parameters() -> dict[str, dict[str, list[str]]]:
 PARAMETERS = _documented_parameters()
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> Json:
     """Read a number, a list or a dict as JSON, and leave a word as it is."""
     words = {"none": None, "true": True, "false": False}
     for parse in (lambda word: words[word.lower()], int, float, json.loads):
@@ -70,8 +69,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data(parser)
     group = parser.add_argument_group("parameters", "As in Python. Write lists and dicts as JSON.")
     for name, notes in PARAMETERS.items():
-        kind, doc = ("; ".join(notes["kind"]), " ".join(notes["doc"]).replace("%", "%%"))
-        settings: dict[str, Any] = {"type": _value, "metavar": "VALUE", "help": f"{kind}. {doc}"}
+        kind, doc = (
+            "; ".join(note.kind for note in notes),
+            " ".join(note.doc for note in notes).replace("%", "%%"),
+        )
+        settings: Facts = {"type": _value, "metavar": "VALUE", "help": f"{kind}. {doc}"}
         if kind.startswith("bool"):
             settings = {"action": argparse.BooleanOptionalAction, "help": doc}
         elif name == "categorical_features":
@@ -94,7 +96,7 @@ def run(arguments: argparse.Namespace) -> Report:
     _fit_with_progress(
         model, table, arguments.target[0] if len(arguments.target) == 1 else arguments.target, roles
     )
-    facts, seconds = model_facts(model), time.perf_counter() - started
+    facts, seconds = facts_of(model), time.perf_counter() - started
     model.save(arguments.output, keep_rows=arguments.keep_rows)
     outcome = {"task": task, "task_inferred": bool(reason), "seconds": seconds, "output": arguments.output}
     return Report(
@@ -127,7 +129,7 @@ def _infer_task(labels: np.ndarray) -> tuple[str, str]:
     return "classification" if are_classes else "regression", f"{n_distinct:,} different whole numbers"
 
 
-def _new_model(arguments: argparse.Namespace, task: str, labels: np.ndarray) -> Any:
+def _new_model(arguments: argparse.Namespace, task: str, labels: np.ndarray) -> SupervisedForest:
     estimator = _ESTIMATORS[arguments.estimator, task]
     given = {name: value for name, value in vars(arguments).items() if name in PARAMETERS}
     taken = {*inspect.signature(estimator).parameters, *inspect.signature(estimator.fit).parameters}
@@ -140,7 +142,7 @@ def _new_model(arguments: argparse.Namespace, task: str, labels: np.ndarray) -> 
     return model.set_params(oob_score=True) if model.bootstrap and "oob_score" not in given else model
 
 
-def _keyed_by_class(weights: Any, examples: np.ndarray) -> Any:
+def _keyed_by_class(weights: Json, examples: np.ndarray) -> Json:
     """Give the keys, which in JSON are always text, the type of each output's first label."""
     if isinstance(weights, list) and len(weights) == len(examples):
         return [_keyed_by_class(one, examples[output:]) for output, one in enumerate(weights)]
@@ -149,7 +151,7 @@ def _keyed_by_class(weights: Any, examples: np.ndarray) -> Any:
     return weights
 
 
-def _fit_with_progress(model: Any, table: Table, target: Any, roles: dict[str, Any]) -> None:
+def _fit_with_progress(model: SupervisedForest, table: Table, target: str | list[str], roles: Facts) -> None:
     shows_progress = sys.stderr.isatty() and model.get_params().get("verbose") == 0
     if shows_progress:
         model.set_params(verbose=1)

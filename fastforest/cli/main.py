@@ -6,7 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import pyarrow as pa
 
@@ -34,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _tell(kind: str, message: Any) -> None:
+def _tell(kind: str, message: object) -> None:
     text = in_terms_of_flags(" ".join(str(message).splitlines()), [*TABLE_OPTIONS, *fit.PARAMETERS])
     print(f"fastforest: {kind}: {printable(text)}", file=sys.stderr)
 

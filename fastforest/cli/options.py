@@ -5,13 +5,13 @@ import csv
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from pyarrow import fs
 
+from fastforest.data.aliases import Facts
 from fastforest.data.sources.folders import list_paths
 from fastforest.data.sources.table import Table
-from fastforest.estimators.fitted import FittedTrees
+from fastforest.estimators.base import TreeEstimator, chosen_forest
 from fastforest.io.atomic import check_destination
 from fastforest.io.model_file import load
 
@@ -24,8 +24,8 @@ def _delimiter(text: str) -> str:
     return "\t" if text in ("tab", r"\t") else text
 
 
-NAME_LIST: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
-TABLE_OPTIONS: dict[str, dict[str, Any]] = {
+NAME_LIST: Facts = {"type": _names, "action": "extend", "metavar": "A,B"}
+TABLE_OPTIONS: dict[str, Facts] = {
     "columns": {**NAME_LIST, "help": "the only columns to use as features"},
     "drop": {**NAME_LIST, "help": "columns not to use as features"},
     "format": {"choices": ["parquet", "arrow", "csv"], "help": "the files' format"},
@@ -71,11 +71,10 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--n-jobs", type=int, metavar="N", help="the number of threads (default: all cores)")
 
 
-def model_of(arguments: argparse.Namespace) -> Any:
+def estimator_of(arguments: argparse.Namespace) -> TreeEstimator:
     """Load the forest that `add_model` asked for, or the best one of a search."""
-    model = load(arguments.model)
-    model = getattr(model, "best_estimator_", model)
-    if not isinstance(model, FittedTrees):
+    model = chosen_forest(load(arguments.model))
+    if not isinstance(model, TreeEstimator):
         raise ValueError(f"{arguments.model} holds a {type(model).__name__}, which only Python can use.")
     return model.set_params(n_jobs=arguments.n_jobs)
 

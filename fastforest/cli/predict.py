@@ -4,16 +4,15 @@ import argparse
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
-from fastforest.cli.options import NAME_LIST, add_data, add_model, check_output, model_of, table_of
+from fastforest.cli.options import NAME_LIST, add_data, add_model, check_output, estimator_of, table_of
 from fastforest.cli.reports import Report, row_progress
 from fastforest.data import values
-from fastforest.data.sources.source import generated_names
 from fastforest.data.targets import count_rows
 from fastforest.io.atomic import replacing
 
@@ -48,12 +47,12 @@ def run(arguments: argparse.Namespace) -> Report:
 
 def _batches(arguments: argparse.Namespace) -> Iterator[pa.RecordBatch]:
     """Yield at least one batch, so that data without rows still gives a file with the right columns."""
-    model, batch = model_of(arguments), None
+    model, batch = estimator_of(arguments), None
     options = {"keep": arguments.keep, "probabilities": arguments.probabilities}
     for batch in model.predict_batches(table_of(arguments), **options):
         yield batch
     if batch is None:
-        names = model.schema_.names or generated_names(model.n_features_in_)
+        names = model.model_.schema.column_names
         blank = pa.table({name: pa.nulls(1, pa.string()) for name in [*names, *arguments.keep]})
         yield next(model.predict_batches(blank, **options))[:0]
 
@@ -68,7 +67,7 @@ def _write(batches: Iterator[pa.RecordBatch], file: BinaryIO, suffix: str) -> tu
     return n_rows, first.schema.names
 
 
-def _writer(file: BinaryIO, schema: pa.Schema, suffix: str) -> Any:
+def _writer(file: BinaryIO, schema: pa.Schema, suffix: str) -> parquet.ParquetWriter | csv.CSVWriter:
     if suffix not in _DELIMITERS:
         return parquet.ParquetWriter(file, schema)
     return csv.CSVWriter(file, schema, write_options=csv.WriteOptions(delimiter=_DELIMITERS[suffix]))

@@ -12,7 +12,7 @@ import operator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain, pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from distributed import Client, Future, get_client, get_worker, worker_client
@@ -20,16 +20,19 @@ from sklearn.base import clone
 
 from fastforest.dask.inputs import SpreadColumns, spread
 from fastforest.dask.ranks import ClusterRanks, capacity_of, preferring
+from fastforest.data.aliases import Data, PerRow
 from fastforest.data.dataset import Dataset, choose_features, unused_columns, with_features
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.ranking import rank_training
 from fastforest.engine.growth import Features, Sampler
 from fastforest.engine.trees.forest import starts_of
-from fastforest.estimators.base import BaseForest, Training
+from fastforest.estimators.supervised import SupervisedForest, continued_fit
+from fastforest.training.fitting import Training, fit_forest, recipe_of
+from fastforest.training.labelled import check_options, label, read_rows, sampling_of
 from fastforest.training.recipe import Recipe
 
-Estimator = TypeVar("Estimator", bound=BaseForest)
+Estimator = TypeVar("Estimator", bound=SupervisedForest)
 
 _SLAB_BYTES_PER_CELL = 10  # a float64 and its rank
 
@@ -44,10 +47,10 @@ class _Columns(NamedTuple):
 
 def fit(
     estimator: Estimator,
-    data: Any,
-    y: Any,
-    sample_weight: Any = None,
-    groups: Any = None,
+    data: Data,
+    y: PerRow,
+    sample_weight: PerRow = None,
+    groups: PerRow = None,
     *,
     client: Client | None = None,
 ) -> Estimator:
@@ -70,17 +73,17 @@ def fit(
     estimator
         An ordinary fitted estimator, which needs Dask no more.
     """
-    if not isinstance(estimator, BaseForest) or estimator._needs_all_ranks:
+    if not isinstance(estimator, SupervisedForest) or estimator.forest_kind.keeps_targets:
         raise TypeError(
             f"Dask can fit random forests, extra trees and decision trees, not a {type(estimator).__name__}."
         )
-    estimator._check_parameters()
+    check_options(estimator)
     with _without_a_worker_thread():
         vectors = {"y": y, "sample_weight": sample_weight, "groups": groups}
         return _fit(estimator, data, vectors, client or get_client())
 
 
-def _without_a_worker_thread() -> AbstractContextManager[Any]:
+def _without_a_worker_thread() -> AbstractContextManager[object]:
     """Inside a task, give its thread back to the worker, or the fit would wait for ever for that thread."""
     try:
         get_worker()
@@ -89,14 +92,14 @@ def _without_a_worker_thread() -> AbstractContextManager[Any]:
     return worker_client()
 
 
-def _fit(estimator: Estimator, data: Any, vectors: dict[str, Any], client: Client) -> Estimator:
+def _fit(estimator: Estimator, data: Data, vectors: dict[str, PerRow], client: Client) -> Estimator:
     source, vectors = spread(data, vectors, client)
     names, named, categorical = choose_features(source, vectors, estimator.categorical_features)
     blank = clone(estimator).set_params(categorical_features=None, random_state=None)
     rows = client.submit(_read_rows, blank, source.part([*named, names[0]], names[:1]), vectors, pure=False)
     dataset = rows.result()
     dataset.left_out["columns"] = unused_columns(source, named)  # the task was shown only one feature
-    encoded = estimator._encode_target(dataset)
+    labelled = label(estimator, dataset)
 
     slabs = _submit_slabs(client, estimator, source, names, categorical, rows, dataset.n_rows)
     learned = client.map(operator.itemgetter(0), slabs, pure=False)
@@ -105,14 +108,15 @@ def _fit(estimator: Estimator, data: Any, vectors: dict[str, Any], client: Clien
     schema, bins, features = _joined(client.gather(learned))
     shape = dataset.n_rows, schema.n_features
     absent = ClusterRanks(client, ranks, recipe, shape, estimator.max_memory)
-    return estimator._fit_training(
-        Training(replace(dataset, schema=schema), bins, features, absent, *encoded)
-    )
+    training = Training(replace(labelled, dataset=replace(dataset, schema=schema)), bins, features, absent)
+    source.require_unchanged()
+    estimator.fit_ = fit_forest(estimator, training, continued_fit(estimator))
+    return estimator
 
 
 def _submit_slabs(
     client: Client,
-    estimator: BaseForest,
+    estimator: SupervisedForest,
     source: SpreadColumns,
     names: list[str],
     categorical: set[int],
@@ -134,13 +138,13 @@ def _submit_slabs(
     return slabs
 
 
-def _read_rows(estimator: BaseForest, data: Any, vectors: dict[str, Any]) -> Dataset:
+def _read_rows(estimator: SupervisedForest, data: Data, vectors: dict[str, PerRow]) -> Dataset:
     """Return what is known of the rows apart from their features."""
-    return replace(estimator._read(data, **vectors), blocks=list)  # type: ignore[arg-type]
+    return replace(read_rows(estimator, data, **vectors), blocks=list)  # type: ignore[arg-type]
 
 
 def _rank_slab(
-    data: Any, rows: Dataset, categorical: list[str], time_parts: bool, n_columns: int
+    data: Data, rows: Dataset, categorical: list[str], time_parts: bool, n_columns: int
 ) -> tuple[_Columns, np.ndarray]:
     dataset = with_features(rows, data, categorical or None, time_parts)
     bins, features, ranks = rank_training(dataset, dataset.sample_weight, 1, n_columns)
@@ -158,7 +162,7 @@ def _joined(slabs: list[_Columns]) -> _Columns:
     return _Columns(schema, Bins(start, edges), Features(start, centres, schema.n_levels))
 
 
-def _recipe(estimator: BaseForest, rows: Dataset, slabs: list[_Columns]) -> Recipe:
-    schema, bins, features = _joined(slabs)
-    training = Training(replace(rows, schema=schema), bins, features, None, *estimator._encode_target(rows))
-    return estimator._recipe(training, Sampler(**estimator._sampling(training)))
+def _recipe(estimator: SupervisedForest, rows: Dataset, slabs: list[_Columns]) -> Recipe:
+    schema, _, features = _joined(slabs)
+    labelled = label(estimator, replace(rows, schema=schema))
+    return recipe_of(estimator, labelled, features, Sampler(**sampling_of(estimator, labelled)))

@@ -4,13 +4,13 @@ import os
 import zlib
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
-from distributed import Client
+from distributed import Client, Future
 
+from fastforest.data.aliases import Data, PerRow
 from fastforest.data.sources.files import File, FileSource
 from fastforest.data.sources.frames import PandasSource
 from fastforest.data.sources.source import Source, TableSource
@@ -21,8 +21,11 @@ class SpreadColumns(Source, ABC):
     """Describes data that only workers read."""
 
     @abstractmethod
-    def part(self, names: list[str], features: list[str], **where: Any) -> Any:
+    def part(self, names: list[str], features: list[str], **where: object) -> Table | Future:
         """Return an argument from which a task can read the columns `names`, which include `features`."""
+
+    def require_unchanged(self) -> None:
+        """Refuse data that was replaced between the tasks that read it."""
 
 
 class SpreadFiles(SpreadColumns):
@@ -31,9 +34,18 @@ class SpreadFiles(SpreadColumns):
     def __init__(self, table: Table) -> None:
         self._table, source = table, open_source(table)
         self.names, self.has_names, self.n_rows = source.names, source.has_names, source.n_rows
-        self.left_out, self.dropped = source.left_out, source.dropped
+        self.left_out, self.dropped, self._files = (
+            source.left_out,
+            source.dropped,
+            getattr(source, "files", ()),
+        )
 
-    def part(self, names: list[str], features: list[str], **where: Any) -> Table:
+    def require_unchanged(self) -> None:
+        """Refuse files that were replaced between the tasks that read them."""
+        for file in self._files:
+            file.require_unchanged()
+
+    def part(self, names: list[str], features: list[str], **where: object) -> Table:
         """Return the files, narrowed to these features."""
         return replace(self._table, columns=features, drop=None)
 
@@ -48,7 +60,7 @@ class SpreadFrame(SpreadColumns):
         self.n_rows, self._digests = sum(size for size, _ in described), [digest for _, digest in described]
         self._filled = [index for index, (size, _) in enumerate(described) if size]
 
-    def part(self, names: list[str], features: list[str], **where: Any) -> Any:
+    def part(self, names: list[str], features: list[str], **where: object) -> Table | Future:
         """Return a future of these columns of all partitions."""
         partitions, digests = (
             [items[i] for i in self._filled] for items in (self._partitions, self._digests)
@@ -83,7 +95,7 @@ def _join(pieces: list[pa.Table], features: list[str]) -> Table:
     return Table(FileSource(files, [TableSource(piece) for piece in pieces]), columns=features)
 
 
-def as_files(data: Any) -> Table:
+def as_files(data: Data) -> Table:
     """Return paths as a table that names the same files in any working folder."""
     table = data if isinstance(data, Table) else Table(data)
     if not is_paths(table.source):
@@ -97,7 +109,7 @@ def as_files(data: Any) -> Table:
     return replace(table, source=[p if "://" in p else os.path.abspath(os.path.expanduser(p)) for p in paths])
 
 
-def spread(data: Any, vectors: dict[str, Any], client: Client) -> tuple[SpreadColumns, dict[str, Any]]:
+def spread(data: Data, vectors: dict[str, PerRow], client: Client) -> tuple[SpreadColumns, dict[str, PerRow]]:
     """Return the data as a source, and its vectors with each Dask series made one of its columns."""
     series = {role: vector for role, vector in vectors.items() if isinstance(vector, dd.Series)}
     if any(isinstance(vector, dd.DataFrame) for vector in vectors.values()):

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from distributed import Client, Future, as_completed
 
+from fastforest.data.aliases import Facts
 from fastforest.data.ranks.ranking import training_blocks
 from fastforest.engine.growth import Grown, Sampler
 from fastforest.engine.growth.search.dense import new_ranks
 from fastforest.engine.trees.forest import Forest
-from fastforest.training import memory
-from fastforest.training.out_of_core import AbsentRanks, mean_out_of_bag_in
-from fastforest.training.recipe import Recipe, Report, join_grown
+from fastforest.training.memory.limits import Needs, free_bytes, parse_size
+from fastforest.training.memory.out_of_core import AbsentRanks, mean_out_of_bag_in
+from fastforest.training.progress import Report
+from fastforest.training.recipe import Recipe, join_grown
 
 # A worker also holds slabs, targets and scratch space, and Dask spills at 60% of its limit.
 _SHARES_OF_A_WORKER = 4
@@ -31,25 +33,25 @@ class Capacity(NamedTuple):
     thread_bytes: int
 
 
-def preferring(worker: str) -> dict[str, Any]:
+def preferring(worker: str) -> Facts:
     """Return the options that deal a task to a worker. Dask would keep all tasks near their input."""
     return {"workers": worker, "allow_other_workers": True}
 
 
-def _live_workers(client: Client) -> dict[str, Any]:
+def _live_workers(client: Client) -> Facts:
     """Return the workers, waiting for one with a task, for an adaptive cluster starts none without."""
     while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
         client.submit(int, pure=False).result()
     return workers
 
 
-def capacity_of(client: Client, max_memory: Any) -> Capacity:
+def capacity_of(client: Client, max_memory: int | str | None) -> Capacity:
     """Describe the workers that a cluster has now, waiting if it has none."""
     workers = _live_workers(client)
     limits = {address: worker["memory_limit"] for address, worker in workers.items()}
     if not all(limits.values()):
-        limits = client.run(memory.free_bytes) | {address: size for address, size in limits.items() if size}
-    limit = memory.parse_size(max_memory) or min(limits.values()) // _SHARES_OF_A_WORKER
+        limits = client.run(free_bytes) | {address: size for address, size in limits.items() if size}
+    limit = parse_size(max_memory) or min(limits.values()) // _SHARES_OF_A_WORKER
     most = max(worker["nthreads"] for worker in workers.values())
     threads = [address for k in range(most) for address, worker in workers.items() if k < worker["nthreads"]]
     return Capacity(threads, min(limits.values()), limit, max(1, limit // most))
@@ -59,15 +61,20 @@ class ClusterRanks(AbsentRanks):
     """Ranks in the futures `slabs`. `recipe` is the workers' own copy of the fit's recipe."""
 
     def __init__(
-        self, client: Client, slabs: list[Future], recipe: Future, shape: tuple[int, int], max_memory: Any
+        self,
+        client: Client,
+        slabs: list[Future],
+        recipe: Future,
+        shape: tuple[int, int],
+        max_memory: int | str | None,
     ) -> None:
         self._client, self._slabs, self._recipe, self.shape = client, slabs, recipe, shape
         self._capacity = capacity_of(client, max_memory)
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
+    def _submit(self, function: Callable[..., object], *arguments: object, **options: object) -> Future:
         return self._client.submit(function, *arguments, pure=False, **options)
 
-    def _pieces(self, rows: Any) -> list[Future]:
+    def _pieces(self, rows: slice | np.ndarray | Future) -> list[Future]:
         """Cut rows out of each slab, on the worker that holds it."""
         return [self._submit(_take, slab, rows) for slab in self._slabs]
 
@@ -77,7 +84,7 @@ class ClusterRanks(AbsentRanks):
 
     def grow(self, recipe: Recipe, seeds: np.ndarray, report: Report) -> Grown:
         """Deal trees to workers that each hold all ranks or, if those do not fit, the rows of a group."""
-        needs = memory.Needs(self.shape, recipe.sampler.max_rows, recipe.target, len(seeds))
+        needs = Needs(self.shape, recipe.sampler.max_rows, recipe.target, len(seeds))
         if needs.all_ranks <= self._capacity.worker_bytes:
             n_threads = max(Counter(self._capacity.threads).values())
             needs.require(needs.all_ranks, n_threads, self._capacity.memory_limit)
@@ -88,7 +95,7 @@ class ClusterRanks(AbsentRanks):
                 needs.trees_within(self._capacity.thread_bytes, "max_memory, on each thread,"),
             )
 
-        def submit(trees: slice, where: dict[str, Any]) -> Future:
+        def submit(trees: slice, where: Facts) -> Future:
             if matrix is not None:
                 return self._submit(_grow_on_all, self._recipe, matrix, seeds[trees], **where)
             rows = self._submit(Recipe.drawn_rows, self._recipe, seeds[trees], **where)
@@ -108,7 +115,7 @@ class ClusterRanks(AbsentRanks):
         n_runs = min(n_rows, max(len(self._capacity.threads), n_small))
         runs = [slice(*ends) for ends in pairwise(n_rows * k // n_runs for k in range(n_runs + 1))]
 
-        def submit(rows: slice, where: dict[str, Any]) -> Future:
+        def submit(rows: slice, where: Facts) -> Future:
             pieces = self._pieces(rows)
             return self._submit(_mean_out_of_bag, self._recipe, sent, seeds, rows, pieces, limit, **where)
 
@@ -125,7 +132,7 @@ class ClusterRanks(AbsentRanks):
         return means
 
     def _deal(
-        self, submit: Callable[[slice, dict[str, Any]], Future], shares: Iterator[slice]
+        self, submit: Callable[[slice, Facts], Future], shares: Iterator[slice]
     ) -> Iterator[tuple[slice, Any]]:
         """Keep one task on each thread, so that inputs never pile up; yield results as they come."""
         running: dict[Future, tuple[slice, str]] = {}
@@ -158,7 +165,7 @@ def _shrinking(n_trees: int, n_threads: int, most: int) -> Iterator[slice]:
         start += size
 
 
-def _take(slab: np.ndarray, rows: Any) -> np.ndarray:
+def _take(slab: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
     return slab[rows] if isinstance(rows, slice) else slab.take(rows, axis=0)
 
 
@@ -173,7 +180,7 @@ class _Matrix:
     def __init__(self, slabs: list[np.ndarray]) -> None:
         self.ranks = _side_by_side(slabs)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Matrix, ([self.ranks],)
 
     def __sizeof__(self) -> int:

@@ -1,9 +1,12 @@
 """Names, by role, for what users pass in and what passes between the stages."""
 
+import os
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
+
+from fastforest.engine.growth import SparseRanks
 
 # Users' objects are told apart at run time, and pandas and polars are never imported, so no union fits.
 Data: TypeAlias = Any
@@ -25,3 +28,9 @@ Matrix: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix
 """A user's numbers, in any dtype and format."""
 Block: TypeAlias = np.ndarray | sparse.csr_array
 """Encoded floats, rows by features, with NaN for missing."""
+Ranks: TypeAlias = np.ndarray | SparseRanks
+"""Ranked rows, dense or sparse."""
+Facts: TypeAlias = dict[str, Json]
+"""Plain values by name, such as parameters or the contents of a summary."""
+Path: TypeAlias = str | os.PathLike[str]
+Seed: TypeAlias = int | np.random.RandomState | None

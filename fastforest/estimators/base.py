@@ -1,322 +1,183 @@
-"""What every supervised forest shares: the steps of a fit."""
+"""What every estimator shares: one reference to its fit, and the attributes that are read from it."""
 
-import warnings
-from abc import ABCMeta, abstractmethod
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Generic, TypeVar
 
 import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
-from fastforest.data.dataset import Dataset, read_training
-from fastforest.data.ranks.bins import Bins
-from fastforest.data.ranks.recoding import Encoding
-from fastforest.engine.criteria import Target
-from fastforest.engine.growth import Features, Grown, Sampler, Settings
-from fastforest.engine.growth.settings import IN_A_FOREST
-from fastforest.engine.runtime.randomness import derive_seeds
-from fastforest.engine.trees.forest import Forest
-from fastforest.estimators.exports import ExportMixin
-from fastforest.estimators.fitted import FittedTrees, on_one_fit
-from fastforest.estimators.rows import NOT_SAVED
-from fastforest.io.checks import check_array, check_sampling, require
-from fastforest.model.float32 import find_clashes
-from fastforest.model.labels import number_groups
-from fastforest.training.memory import Needs, require_memory
-from fastforest.training.out_of_bag import mean_out_of_bag
-from fastforest.training.out_of_core import AbsentRanks, grow_within_memory, rank_within
-from fastforest.training.progress import ProgressBar
-from fastforest.training.recipe import Recipe
-from fastforest.training.rows import fingerprint
-from fastforest.training.settings import (
-    check_constraints,
-    count_workers,
-    forest_seed,
-    resolve_settings,
-)
-from fastforest.training.warm_start import Trees, check_continuation, draws_alike, join_trees
+from fastforest.data.aliases import Data, Facts
+from fastforest.data.encoding.schema import Schema
+from fastforest.io.model_file import SaveMixin
+from fastforest.model.batches import prediction_batches
+from fastforest.model.model import Model, TaskT
+from fastforest.model.summary import model_facts, summary_text
+from fastforest.model.tasks import Supervised, Task
+from fastforest.training.options import InputOptions
+from fastforest.training.parameters import defaults_of
+from fastforest.training.rows import Fit
 
-_SHARE_OF_A_BOOTSTRAP = 0.632  # of the rows, counting each once
-_MIXED_BAGS = "warm_start has joined trees that drew their rows from different data, or in different ways."
+State = TypeVar("State")
+_ATTRIBUTES = """feature_names_in_ : ndarray of str
+    The columns seen at fit, if they had names.
+n_features_in_, nbytes_ : int
+    The number of columns, and the model's memory in bytes."""
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """Training data, ranked: the costly part of a fit that no tree parameter changes.
+class FittedAttribute:
+    """An attribute that `read` takes from the estimator's fit. Where that gives None, it is absent."""
 
-    Attributes
-    ----------
-    weights : ndarray or None
-        Sample weights times class weights.
-    attributes : dict
-        Fitted attributes that follow from the target alone, such as ``classes_``.
+    def __init__(self, read: Callable[..., object]) -> None:
+        self._read = read
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: "Estimator | None", owner: type) -> object:
+        if estimator is None:
+            return self
+        if (value := self._read(estimator._fitted())) is None:
+            raise AttributeError(f"{owner.__name__!r} object has no attribute {self._name!r}")
+        return value
+
+
+def names_of(schema: Schema) -> np.ndarray | None:
+    """Return ``feature_names_in_``."""
+    return None if schema.names is None else np.array(schema.names, object)
+
+
+class Estimator(SaveMixin, BaseEstimator, Generic[State]):
+    """An estimator whose whole fitted state is one frozen value, ``fit_``.
+
+    A method reads it once, and so sees one fit throughout, even if another thread refits meanwhile.
     """
 
-    dataset: Dataset
-    bins: Bins
-    features: Features
-    ranks: Any
-    target: Target
-    weights: np.ndarray | None
-    attributes: dict[str, Any]
+    fit_: State
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{attributes}", _ATTRIBUTES.replace("\n", "\n    "))
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return sorted(defaults_of(cls))  # type: ignore[arg-type]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fit_" in vars(self)
+
+    def _fitted(self) -> State:
+        try:
+            return self.fit_
+        except AttributeError:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. "
+                "Call 'fit' with appropriate arguments before using this estimator."
+            ) from None
 
 
-class BaseForest(ExportMixin, FittedTrees, metaclass=ABCMeta):
-    """A forest that learns a target. Subclasses say how the target is encoded and scored."""
+class TreeEstimator(InputOptions, Estimator[Fit[TaskT]]):
+    """An estimator whose fit is a `Model`, and what is known of its training rows."""
 
-    n_estimators: int
-    bootstrap: bool
-    max_samples: float | None
-    oob_score: Any
-    random_state: Any
-    verbose: int
-    categorical_features: Any
-    time_parts: bool
-    drop_missing_target: bool
-    replace: bool = True
-    warm_start: bool = False
-    max_features_per_tree: str | float | None = None
-    max_memory: int | str | None = None
-    _cuts_at_random = False
-    _sorted_shares = IN_A_FOREST
-    _needs_all_ranks = False
-    # Groups that are routed to a splitter do not reach the forest unless it asks for them.
-    __metadata_request__fit = {"groups": False}  # noqa: RUF012
+    _task_kind: type[Task]
+    schema_ = FittedAttribute(lambda fit: fit.model.schema)
+    n_features_in_ = FittedAttribute(lambda fit: fit.model.schema.n_columns)
+    feature_names_in_ = FittedAttribute(lambda fit: names_of(fit.model.schema))
+    nbytes_ = FittedAttribute(lambda fit: fit.model.nbytes)
 
-    tree_seeds_: np.ndarray
-    sampling_: dict[str, Any] | None
-    fingerprint_: dict[str, str]
-    importance_sums_: np.ndarray
-    float32_clashes_: np.ndarray
-    n_outputs_: int
-    n_rows_: int | None
-    n_dropped_rows_: int
-    target_names_: list[str] | None
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Grow the forest.
+    def _fitted(self) -> Fit[TaskT]:
+        fit = super()._fitted()
+        return (
+            fit if fit.model.n_jobs == self.n_jobs else Fit(replace(fit.model, n_jobs=self.n_jobs), fit.rows)
+        )
+
+    def _suits(self, fit: object) -> bool:
+        return isinstance(fit, Fit) and isinstance(fit.model.task, self._task_kind)
+
+    @property
+    def model_(self) -> Model[TaskT]:
+        """All that prediction needs, as one frozen value."""
+        return self._fitted().model
+
+    def summary(self) -> str:
+        """Describe the model in a few lines: its data, trees, score and most important columns."""
+        return summary_text(facts_of(self))
+
+    def predict_batches(
+        self, X: Data, *, keep: Sequence[str] = (), probabilities: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Predict on data of any size, in constant memory.
 
         Parameters
         ----------
         X : array, sparse matrix, table or path
-            The training rows. Missing values, text and times need no preparation.
-        y : array-like of shape (n_rows,) or (n_rows, n_outputs), str or list of str
-            The target, or the name of its column in `X`.
-        sample_weight : array-like of shape (n_rows,) or str, optional
-            Non-negative weights, or the name of their column. A row of zero weight is as if absent.
-        groups : array-like of shape (n_rows,) or str, optional
-            Each row's group, or the name of their column. Trees then draw groups rather than rows, so
-            that a group is wholly in or out of bag.
+            Rows with the columns seen at fit.
+        keep : list of str, optional
+            Columns of `X` to pass through. Those of a CSV file that are no features stay text.
+        probabilities : bool, default=False
+            Whether a classifier adds a column "probability_<class>" for each class.
 
         Returns
         -------
-        self
-            The fitted estimator. If fitting fails, the estimator keeps its earlier state.
+        iterator of pyarrow.RecordBatch
+            The kept columns and "prediction", in row order. With many outputs, each output's name
+            follows "prediction" and "probability".
         """
-        self._check_parameters()
-        return self._fit_training(self._prepare(X, y, sample_weight, groups, not self._needs_all_ranks))
+        return prediction_batches(self.model_, X, keep, probabilities)
 
-    def _check_parameters(self) -> None:
-        check_constraints(self)
-        if not self.bootstrap and self.max_samples is not None:
-            raise ValueError(
-                "`max_sample` cannot be set if `bootstrap=False`. "
-                "Either switch to `bootstrap=True` or set `max_sample=None`."
-            )
-        if not self.bootstrap and self.oob_score:
-            raise ValueError("Out of bag estimation only available if bootstrap=True")
-        if not self.bootstrap and not self.replace:
-            raise ValueError("replace=False needs bootstrap=True: otherwise trees draw no rows.")
+    def apply(self, X: Data) -> np.ndarray:
+        """Return the leaf that each row reaches in each tree.
 
-    def _read(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Dataset:
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        if groups is not None and not self.bootstrap:
-            raise ValueError("groups needs bootstrap=True: otherwise every tree has every group.")
-        options = {
-            name: getattr(self, name)
-            for name in ("categorical_features", "drop_missing_target", "time_parts")
-        }
-        options["earlier"] = vars(self).get("schema_") if self.warm_start else None
-        return read_training(X, y, sample_weight, groups, has_weight=self._has_weight, **options)
+        Parameters
+        ----------
+        X : array, sparse matrix, table or path
+            Rows with the columns seen at fit.
 
-    def _prepare(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, may_stream: bool = False
-    ) -> Training:
-        dataset = self._read(X, y, sample_weight, groups)
-        encoded = self._encode_target(dataset)
-
-        def needs() -> Needs:
-            unranked: Any = None, None, None
-            sampler = Sampler(**self._sampling(Training(dataset, *unranked, *encoded)))  # type: ignore[call-arg]
-            return Needs(
-                (dataset.n_rows, dataset.schema.n_features), sampler.max_rows, encoded[0], self.n_estimators
-            )
-
-        ranked = rank_within(self.max_memory, dataset, needs, may_stream, count_workers(self.n_jobs))
-        return Training(dataset, *ranked, *encoded)
-
-    def _has_weight(self, y: np.ndarray) -> np.ndarray | None:
-        """Mark the rows whose target leaves them any weight, or return None if all do."""
-        return None
-
-    def _settings(self, training: Training) -> Settings:
-        weights, dataset = training.weights, training.dataset
-        n_rows = dataset.n_rows if weights is None else int(np.count_nonzero(weights))
-        return resolve_settings(self, dataset.schema, training.target, n_rows)
-
-    def _sampling(self, training: Training) -> dict[str, Any]:
-        """Return the arguments of the `Sampler` that draws each tree's rows."""
-        groups = training.dataset.groups
-        return {
-            "n_rows": training.dataset.n_rows,
-            "weights": None if training.weights is None else training.weights.copy(),
-            "bootstrap": bool(self.bootstrap),
-            "max_samples": self.max_samples or (None if self.replace else _SHARE_OF_A_BOOTSTRAP),
-            "replace": bool(self.replace),
-            "groups": None if groups is None else number_groups(groups),
-        }
-
-    def _recipe(self, training: Training, sampler: Sampler) -> Recipe:
-        return Recipe(training.features, training.target, self._settings(training), sampler)
-
-    def _grow(self, training: Training, sampler: Sampler, seeds: np.ndarray) -> Grown:
-        job = self._recipe(training, sampler), training.ranks, seeds, count_workers(self.n_jobs)
-        if not self.verbose:
-            return grow_within_memory(*job, int)
-        with ProgressBar(total=len(seeds), unit="tree", desc="Growing") as progress:
-            return grow_within_memory(*job, progress.update)
-
-    def _fit_training(self, training: Training) -> Self:
-        continues = self.warm_start and self.__sklearn_is_fitted__()
-        if continues and self.n_estimators == self.forest_.n_trees:
-            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, stacklevel=3)
-            if not self.oob_score:
-                return self
-        dataset, sampling = training.dataset, self._sampling(training)
-        if self.oob_score:
-            n_bytes = 8 * dataset.n_rows * training.target.n_values
-            require_memory(n_bytes, "the out-of-bag estimates of all rows", "Set oob_score=False.")
-        sampler = Sampler(**sampling)
-        encoding, n_workers = Encoding(dataset.schema, training.bins), count_workers(self.n_jobs)
-        knows_bags = not continues or self._check_continuation(training, sampling)
-        first = self.forest_.n_trees if continues else 0
-        seeds = derive_seeds(forest_seed(self.random_state), np.arange(first, self.n_estimators))
-        if len(seeds):
-            forest, gains = self._grow(training, sampler, seeds)
-            trees = Trees(*encoding, forest, find_clashes(training.bins, training.features)).trimmed(
-                n_workers
-            )
-            importances = _sum_shares(gains)
-        if continues:
-            trees = join_trees(self._trees(), trees, n_workers) if len(seeds) else self._trees()
-            importances = self.importance_sums_ + (importances if len(seeds) else 0)
-            seeds = np.concatenate([self.tree_seeds_, seeds])
-            if self.oob_score or self._needs_all_ranks:
-                forest = trees.recoded(encoding, n_workers).forest_
-        digests = fingerprint(training.ranks, training.target.values, (encoding, trees.encoding))
-        attributes = {
-            **training.attributes,
-            **trees._asdict(),
-            **(self._describe_leaves(training, forest, seeds, sampler) if self._needs_all_ranks else {}),
-            "tree_seeds_": seeds,
-            "importance_sums_": importances,
-            "sampling_": sampling if knows_bags else None,
-            "fingerprint_": digests,
-            "n_outputs_": training.target.n_outputs,
-            "n_rows_": dataset.n_rows if knows_bags else None,
-            "n_dropped_rows_": dataset.n_dropped,
-            "left_out_": dataset.left_out,
-            "target_names_": dataset.target_names,
-        }
-        if self.oob_score:
-            if isinstance(training.ranks, AbsentRanks):
-                means = training.ranks.mean_out_of_bag(forest, sampler, seeds)
-            else:
-                means = mean_out_of_bag(forest, training.ranks, sampler, seeds, n_workers)
-            attributes |= self._score_out_of_bag(training, means)
-        self._set_fitted(attributes)
-        return self
-
-    def _check_continuation(self, training: Training, sampling: dict[str, Any]) -> bool:
-        """Refuse a warm start that cannot be made; tell whether it draws from the same rows, and alike."""
-        schema, target = training.dataset.schema, training.target
-        check_continuation(self, schema, target.n_outputs, training.attributes.get("classes_"))
-        encodings = Encoding(schema, training.bins), self._trees().encoding
-        if draws_alike(self.sampling_, sampling) and self.fingerprint_ == fingerprint(
-            training.ranks, target.values, encodings
-        ):
-            return True
-        cause = NOT_SAVED if "sampling_" in vars(self).get("unsaved_", ()) else _MIXED_BAGS
-        if self._needs_all_ranks:
-            raise ValueError(
-                f"A quantile forest's warm_start needs the same data, drawn in the same way: {cause}"
-            )
-        if self.oob_score:
-            raise ValueError(f"oob_score is not available: {cause}")
-        return False
-
-    @on_one_fit
-    def _without_rows(self) -> dict[str, Any]:
-        kept = super()._without_rows()
-        has_rows = any(isinstance(value, np.ndarray) for value in (self.sampling_ or {}).values())
-        # A model of format version 1 knows its rows by a digest of ranks that it has just lost.
-        if has_rows or len(kept["bins_"].edges) < len(self.bins_.edges):
-            kept |= {
-                "sampling_": None,
-                "fingerprint_": {},
-                "unsaved_": [*kept.get("unsaved_", ()), "sampling_"],
-            }
-        return kept
-
-    def _check_loaded(self) -> None:
-        super()._check_loaded()
-        check_array(self.tree_seeds_, "tree_seeds_", (np.int64, np.uint64), (self.forest_.n_trees,))
-        if self.sampling_ is not None:
-            check_sampling(self.sampling_, self.tree_seeds_, self.forest_.n_trees)
-        check_array(self.importance_sums_, "importance_sums_", np.float64, (self.forest_.n_features,))
-        check_array(self.float32_clashes_, "float32_clashes_", np.int64, (None,), len(self.bins_.edges))
-        require(0 < self.n_outputs_ <= self.forest_.n_values, "n_outputs_")
-        require(self.n_rows_ is None or self.n_rows_ > 0, "n_rows_")
-        require(self.n_dropped_rows_ >= 0, "n_dropped_rows_")
-        require(self.target_names_ is None or len(self.target_names_) == self.n_outputs_, "target_names_")
-
-    def _describe_leaves(
-        self, training: Training, forest: Forest, seeds: np.ndarray, sampler: Sampler
-    ) -> dict[str, Any]:
-        """Return fitted attributes for what the leaves hold beyond their values."""
-        return {}
-
-    def _fitted_sampler(self) -> Sampler:
-        """Return the sampler that, given `tree_seeds_`, draws each tree's rows again."""
-        self._check_fitted()
-        if self.sampling_ is None:
-            cause = NOT_SAVED if "sampling_" in vars(self).get("unsaved_", ()) else _MIXED_BAGS
-            raise ValueError(f"The rows that each tree drew are not known: {cause}")
-        return Sampler(**self.sampling_)
-
-    @property
-    @on_one_fit
-    def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the decrease in impurity, averaged over the trees."""
-        self._check_fitted()
-        sums = np.bincount(self.schema_.column_of_feature, self.importance_sums_)
-        return sums / sums.sum() if sums.any() else sums
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
-
-    @abstractmethod
-    def _encode_target(self, dataset: Dataset) -> tuple[Target, np.ndarray | None, dict[str, Any]]:
-        """Return the engine's target, the rows' weights, and the fitted attributes that describe it."""
-
-    @abstractmethod
-    def _score_out_of_bag(self, training: Training, means: np.ndarray) -> dict[str, Any]:
-        """Return the out-of-bag attributes, given mean leaf values that are NaN where there are none."""
+        Returns
+        -------
+        ndarray of shape (n_rows, n_estimators)
+            Node numbers within each tree.
+        """
+        model = self.model_
+        return model.leaves(model.rank(X)).astype(np.intp)
 
 
-def _sum_shares(gains: np.ndarray) -> np.ndarray:
-    totals = gains.sum(axis=1, keepdims=True)
-    return (gains / np.where(totals > 0, totals, 1)).sum(axis=0)
+def facts_of(estimator: TreeEstimator) -> Facts:
+    """Return what an estimator's `summary` tells, as plain values."""
+    defaults = defaults_of(type(estimator))  # type: ignore[arg-type]
+    parameters = estimator.get_params(deep=False)
+    changed = {name: value for name, value in parameters.items() if repr(value) != repr(defaults[name])}
+    return model_facts(estimator.model_, changed)
+
+
+def chosen_forest(estimator: object) -> object:
+    """Return the best estimator of a search, or else the estimator itself."""
+    if hasattr(estimator, "param_grid") and not hasattr(estimator, "best_estimator_"):
+        raise NotFittedError(f"This {type(estimator).__name__} instance is not fitted yet.")
+    return getattr(estimator, "best_estimator_", estimator)
+
+
+def fit_of(estimator: object, task: type[TaskT], wanted: str) -> Fit[TaskT]:
+    """Return the present fit of a forest or a search, whose task must be of a kind that `wanted` names."""
+    forest = chosen_forest(estimator)
+    if not (isinstance(forest, TreeEstimator) and issubclass(forest._task_kind, task)):
+        raise TypeError(f"Expected a fitted fastforest {wanted}, not {type(forest).__name__}.")
+    return forest._fitted()
+
+
+def supervised_fit(estimator: object) -> Fit[Supervised]:
+    """Return the present fit of a forest, tree or search that has a target."""
+    return fit_of(estimator, Supervised, "classifier or regressor")  # type: ignore[type-abstract]
+
+
+def model_of(estimator: object) -> Model[Task]:
+    """Return the present model of any forest, tree or search."""
+    return fit_of(estimator, Task, "forest").model  # type: ignore[type-abstract]

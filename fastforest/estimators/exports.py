@@ -3,47 +3,46 @@
 Each imports what it needs, since scikit-learn's trees would add a fifth of a second to every program's start.
 """
 
-import os
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+from sklearn.base import BaseEstimator
 
+from fastforest.data.aliases import Data, Facts, Path
 from fastforest.engine.trees.forest import Forest
-from fastforest.estimators.fitted import on_one_fit
+from fastforest.estimators.base import names_of
+from fastforest.estimators.supervised import SupervisedForest
 from fastforest.io.atomic import replacing
+from fastforest.model.scoring import one_or_list
 from fastforest.model.tree_view import TreeView
-from fastforest.training.settings import count_features, count_workers
+from fastforest.training.settings import count_features
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 # Kept beside the model, not in it, so that reading a tree changes neither its state nor its pickle.
-_members: WeakKeyDictionary[Forest, list[Any]] = WeakKeyDictionary()
+_members: WeakKeyDictionary[Forest, list[BaseEstimator]] = WeakKeyDictionary()
 
 
-def trees_of(model: Any) -> TreeView:
-    """Return a fitted model's trees, with what it takes to read them."""
-    model._check_fitted()
-    n_classes = tuple(map(int, np.atleast_1d(getattr(model, "n_classes_", ()))))
-    return TreeView(model.schema_, model.bins_, model.forest_, model.criterion, n_classes)
-
-
-class ExportMixin:
+class ExportableForest(SupervisedForest):
     """Shows a supervised model's trees in the forms that other libraries read."""
 
     @property
-    @on_one_fit
-    def estimators_(self: Any) -> list[Any]:
+    def estimators_(self) -> list[BaseEstimator]:
         """The trees, as subclasses of scikit-learn's that take the same input as the forest."""
         from fastforest.io.exports import sklearn_trees
 
-        trees = trees_of(self)
-        if trees.forest not in _members:
-            attributes = {"max_features_": count_features(self.max_features, trees.schema.n_features)}
-            _members[trees.forest] = sklearn_trees.members(trees, self.get_params(deep=False), attributes)
-        return list(_members[trees.forest])
+        model = self.model_
+        if model.forest not in _members:
+            attributes = {"max_features_": count_features(self.max_features, model.schema.n_features)}
+            _members[model.forest] = sklearn_trees.members(model, self.get_params(deep=False), attributes)
+        return list(_members[model.forest])
 
-    @on_one_fit
-    def decision_path(self: Any, X: Any) -> Any:
+    def decision_path(self, X: Data) -> tuple[sparse.csr_matrix, np.ndarray]:
         """Return the nodes that each row passes.
 
         Parameters
@@ -60,12 +59,10 @@ class ExportMixin:
         """
         from fastforest.io.exports import sklearn_trees
 
-        blocks = self._rank(X, reuses=True)
-        indicator = sklearn_trees.path_indicator(self.forest_, blocks, count_workers(self.n_jobs))
-        return indicator, self.forest_.node_start.copy()
+        model = self.model_
+        return sklearn_trees.path_indicator(model, model.rank(X, reuses=True)), model.forest.node_start.copy()
 
-    @on_one_fit
-    def to_sklearn(self: Any) -> Any:
+    def to_sklearn(self) -> BaseEstimator:
         """Return the same trees as scikit-learn's own estimator, for tools such as shap and treelite.
 
         Returns
@@ -79,31 +76,28 @@ class ExportMixin:
         ValueError
             If float32 would merge values of a column that the model separates.
         """
-        from fastforest.io.exports import sklearn_estimators as sklearn_export
+        from sklearn import ensemble, tree
 
-        trees = trees_of(self)
-        kind = self._sklearn_classes()[bool(trees.n_classes)]
-        names = ("classes_", "n_classes_", *(["feature_names_in_"] if trees.schema.is_plain else []))
-        attributes = {name: deepcopy(getattr(self, name)) for name in names if hasattr(self, name)}
-        parameters, n_workers = self.get_params(deep=False), count_workers(self.n_jobs)
-        return sklearn_export.export(kind, trees, self.float32_clashes_, parameters, attributes, n_workers)
+        from fastforest.io.exports import sklearn_estimators
 
-    def _sklearn_classes(self: Any) -> tuple[type, type]:
-        from sklearn import ensemble
+        model, kind = self.model_.trimmed(), self.forest_kind
+        family = "DecisionTree" if kind.is_one_tree else "ExtraTrees" if kind.random_cuts else "RandomForest"
+        exported = getattr(tree if kind.is_one_tree else ensemble, family + model.task.estimator_type.title())
+        attributes: Facts = {}
+        if model.task.classes:
+            attributes["classes_"] = one_or_list(deepcopy(list(model.task.classes)))
+            attributes["n_classes_"] = one_or_list(list(model.task.n_classes))
+        if model.schema.is_plain and model.schema.names:
+            attributes["feature_names_in_"] = names_of(model.schema)
+        return sklearn_estimators.export(model, exported, self.get_params(deep=False), attributes)
 
-        if self._cuts_at_random:
-            return ensemble.ExtraTreesRegressor, ensemble.ExtraTreesClassifier
-        return ensemble.RandomForestRegressor, ensemble.RandomForestClassifier
-
-    @on_one_fit
-    def to_sklearn_encoder(self) -> Any:
+    def to_sklearn_encoder(self) -> BaseEstimator:
         """Return the fitted transformer that turns this model's input into that of `to_sklearn`."""
-        from fastforest.io.exports import sklearn_estimators as sklearn_export
+        from fastforest.io.exports import sklearn_estimators
 
-        return sklearn_export.ExportEncoder(trees_of(self))
+        return sklearn_estimators.ExportEncoder(TreeView(self.model_.trimmed()))
 
-    @on_one_fit
-    def to_onnx(self: Any, path: str | os.PathLike[str] | None = None, *, dtype: Any = np.float32) -> Any:
+    def to_onnx(self, path: Path | None = None, *, dtype: DTypeLike = np.float32) -> "ModelProto":
         """Return the model as an ONNX graph that takes its columns. This needs the ``onnx`` extra.
 
         Parameters
@@ -122,41 +116,10 @@ class ExportMixin:
         ValueError
             If `dtype` would merge values of a column that the model separates.
         """
-        from fastforest.io.exports import onnx_graph as onnx_export
+        from fastforest.io.exports import onnx_graph
 
-        trees = trees_of(self)
-        classes = self._class_lists() if trees.n_classes else []
-        exported = onnx_export.export(trees, self.float32_clashes_, classes, np.dtype(dtype))
+        exported = onnx_graph.export(self.model_.trimmed(), np.dtype(dtype))
         if path is not None:
             with replacing(path) as file:
                 file.write(exported.SerializeToString())
         return exported
-
-
-class TreeExportMixin(ExportMixin):
-    """Lets a single tree stand in for scikit-learn's."""
-
-    @property
-    def tree_(self) -> Any:
-        """The nodes, as scikit-learn holds them. A category's threshold cuts the list in `levels_`."""
-        return self.estimators_[0].tree_
-
-    @property
-    def levels_(self) -> dict[str, list[str]]:
-        """Each category's levels in the tree's order: those at places up to a threshold go left."""
-        return self.estimators_[0].levels_
-
-    def decision_path(self, X: Any) -> Any:
-        """Return a sparse matrix of shape (n_rows, n_nodes), with 1 where a row of `X` passes a node."""
-        return super().decision_path(X)[0]
-
-    def _sklearn_classes(self) -> tuple[type, type]:
-        from sklearn import tree
-
-        return tree.DecisionTreeRegressor, tree.DecisionTreeClassifier
-
-    @on_one_fit
-    def _compute_partial_dependence_recursion(self, grid: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        from fastforest.io.exports import sklearn_trees
-
-        return sklearn_trees.dependence_by_recursion(trees_of(self), grid, columns)

@@ -1,8 +1,8 @@
 """What a fitted forest can tell."""
 
-from fastforest.estimators.proximities import outlier_scores, proximity
 from fastforest.inspection.curves import OOBCurve, oob_curve
 from fastforest.inspection.permutation import permutation_importance
+from fastforest.inspection.proximities import outlier_scores, proximity
 from fastforest.inspection.shap import Explanation, shap_values
 
 __all__ = [

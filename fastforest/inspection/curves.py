@@ -1,13 +1,14 @@
 """How the out-of-bag error falls as trees are added."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.estimators.labelled import fitted_forest, read_labelled
-from fastforest.model.scoring import check_scoring, error_of_means, score_means
+from fastforest.data.aliases import Data, PerRow
+from fastforest.inspection.labelled import read_labelled
+from fastforest.model.scoring import Scoring, check_scoring, counted_rows, score_values
+from fastforest.model.tasks import Supervised, Truth
 from fastforest.training.out_of_bag import staged_means
-from fastforest.training.settings import count_workers
 
 
 class OOBCurve(NamedTuple):
@@ -28,7 +29,9 @@ class OOBCurve(NamedTuple):
     score: np.ndarray
 
 
-def oob_curve(model: Any, X: Any, y: Any, *, scoring: Any = None, sample_weight: Any = None) -> OOBCurve:
+def oob_curve(
+    model: object, X: Data, y: PerRow, *, scoring: Scoring = None, sample_weight: PerRow = None
+) -> OOBCurve:
     """Return the out-of-bag error against the number of trees.
 
     Each point is the result of the forest with that `n_estimators`, on the rows that it left out.
@@ -49,12 +52,14 @@ def oob_curve(model: Any, X: Any, y: Any, *, scoring: Any = None, sample_weight:
     OOBCurve
         A named tuple of the arrays `n_trees`, `error` and `score`.
     """
-    model = fitted_forest(model)
     check_scoring(scoring)
-    ranks, truth = read_labelled(model, X, y, sample_weight, oob=True)
-    sizes, sampler = range(1, model.forest_.n_trees + 1), model._fitted_sampler()
-    stages = staged_means(
-        model.forest_, ranks, sampler, model.tree_seeds_, count_workers(model.n_jobs), sizes
-    )
-    points = [(error_of_means(truth, means), score_means(truth, means, scoring)) for means in stages]
+    fit, ranks, truth = read_labelled(model, X, y, sample_weight, oob=True)
+    forest, task, sizes = fit.model.forest, fit.model.task, range(1, fit.model.forest.n_trees + 1)
+    stages = staged_means(forest, ranks, fit.rows.sampler(), fit.rows.seeds, fit.model.n_workers, sizes)
+    points = [(_error(task, truth, values), score_values(task, truth, values, scoring)) for values in stages]
     return OOBCurve(np.array(sizes), *np.array(points).T)
+
+
+def _error(task: Supervised, truth: Truth, values: np.ndarray) -> float:
+    truth, values = counted_rows(truth, values)
+    return task.error(truth, values) if len(values) else np.nan

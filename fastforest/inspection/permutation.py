@@ -1,39 +1,38 @@
 """Which columns matter: how much the score falls when their values are shuffled among the rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
+from fastforest.data.aliases import Data, PerRow, Seed
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.ranking import training_blocks
-from fastforest.data.sources.source import generated_names, quoted
+from fastforest.data.sources.source import quoted
 from fastforest.engine.explaining.permuting import add_changes
 from fastforest.engine.trees.forest import Forest
-from fastforest.engine.walking import walk
-from fastforest.estimators.base import BaseForest
-from fastforest.estimators.fitted import join_rows
-from fastforest.estimators.labelled import fitted_forest, read_labelled
-from fastforest.model.scoring import check_scoring, score_means
-from fastforest.training.out_of_bag import bags
-from fastforest.training.settings import count_workers
+from fastforest.inspection.labelled import read_labelled
+from fastforest.model.model import join_rows
+from fastforest.model.scoring import Scoring, check_scoring, score_values
+from fastforest.training.out_of_bag import Sums, bags
+from fastforest.training.rows import Fit
 
+Groups = Mapping[str, Sequence[str | int]] | Sequence[Sequence[str | int]] | None
 _CHANGES_PER_PASS = 2**24
 
 
 def permutation_importance(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: object,
+    X: Data,
+    y: PerRow,
     *,
     oob: bool = False,
-    groups: Any = None,
-    scoring: Any = None,
+    groups: Groups = None,
+    scoring: Scoring = None,
     n_repeats: int = 5,
-    random_state: Any = None,
-    sample_weight: Any = None,
+    random_state: Seed = None,
+    sample_weight: PerRow = None,
 ) -> Bunch:
     """Measure how much the score falls when each column is shuffled.
 
@@ -65,15 +64,14 @@ def permutation_importance(
         `names` lists the groups and then the other columns. For each, `importances` has the fall in
         every repeat, and `importances_mean` and `importances_std` have their mean and spread.
     """
-    model = fitted_forest(model)
     check_scoring(scoring)
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
-    names, features = _resolve_groups(groups, model.schema_)
-    ranks, truth = read_labelled(model, X, y, sample_weight, oob=oob)
+    fit, ranks, truth = read_labelled(model, X, y, sample_weight, oob=oob)
+    (names, features), task = _resolve_groups(groups, fit.model.schema), fit.model.task
     ranks = join_rows([block for _, block in training_blocks(ranks)])  # any row may be a donor
-    predictions = _Predictions(model, ranks, oob)
+    predictions = _Predictions(fit, ranks, oob)
     means = predictions.means
-    baseline, falls = score_means(truth, means, scoring), np.zeros((len(names), n_repeats))
+    baseline, falls = score_values(task, truth, means, scoring), np.zeros((len(names), n_repeats))
     if np.isnan(baseline):
         raise ValueError(
             f"The score is undefined on these rows{' out of bag' * bool(oob)}: there are too few."
@@ -81,13 +79,15 @@ def permutation_importance(
     donors = _shuffles(len(ranks), n_repeats, random_state)
     most_repeats = min(n_repeats, max(1, _CHANGES_PER_PASS // means.size))
     most_groups = max(1, _CHANGES_PER_PASS // (means.size * most_repeats))
-    for members, group_of_feature in _passes(features, model.forest_, most_groups):
+    for members, group_of_feature in _passes(features, fit.model.forest, most_groups):
         for first in range(0, n_repeats, most_repeats):
             repeats = slice(first, first + most_repeats)
             for group, trials in zip(
                 members, predictions.permuted(group_of_feature, donors[:, repeats]), strict=True
             ):
-                falls[group, repeats] = [baseline - score_means(truth, trial, scoring) for trial in trials]
+                falls[group, repeats] = [
+                    baseline - score_values(task, truth, trial, scoring) for trial in trials
+                ]
     return Bunch(
         importances_mean=falls.mean(axis=1), importances_std=falls.std(axis=1), importances=falls, names=names
     )
@@ -96,36 +96,36 @@ def permutation_importance(
 class _Predictions:
     """Mean leaf values over all trees or, with `oob`, over those that left each row out."""
 
-    def __init__(self, model: BaseForest, ranks: np.ndarray, oob: bool) -> None:
-        self._model, self._ranks, self._n_workers = model, ranks, count_workers(model.n_jobs)
-        self._sampler = model._fitted_sampler() if oob else None
-        self._totals, n_trees = np.zeros((len(ranks), model.forest_.n_values)), np.zeros(len(ranks))
-        for trees, *in_bag in self._trees():
-            walk.add_predictions(trees, ranks, self._totals, self._n_workers, *in_bag)
-            n_trees += trees.n_trees - (in_bag[0].sum(axis=0, dtype=np.int32) if oob else 0)
-        self._n_trees = np.where(n_trees > 0, n_trees, np.nan)[:, None]
-        self.means = self._totals / self._n_trees
+    def __init__(self, fit: Fit, ranks: np.ndarray, oob: bool) -> None:
+        self._fit, self._ranks, self._n_workers = fit, ranks, fit.model.n_workers
+        self._sampler = fit.rows.sampler() if oob else None
+        self._sums = Sums(len(ranks), fit.model.forest.n_values, self._n_workers)
+        for trees, in_bag in self._trees():
+            self._sums.add(trees, ranks, slice(None), in_bag)
+        self.means = self._sums.means()
 
-    def _trees(self) -> Iterator[tuple[Any, ...]]:
-        """Yield parts of the forest, followed, if out of bag, by the rows that they drew."""
+    def _trees(self) -> Iterator[tuple[Forest, np.ndarray | None]]:
+        """Yield parts of the forest, with the rows that they drew if out of bag."""
+        forest = self._fit.model.forest
         if self._sampler is None:
-            yield (self._model.forest_,)
+            yield forest, None
             return
-        for first, in_bag in bags(self._sampler, self._model.tree_seeds_, self._n_workers):
-            yield self._model.forest_.select(first, first + len(in_bag)), in_bag
+        for first, in_bag in bags(self._sampler, self._fit.rows.seeds, self._n_workers):
+            yield forest.select(first, first + len(in_bag)), in_bag
 
     def permuted(self, group_of_feature: np.ndarray, donors: np.ndarray) -> np.ndarray:
         """Return the means with each group shuffled: shape (n_groups, n_repeats, n_rows, n_values)."""
-        sums = np.zeros((group_of_feature.max() + 1, donors.shape[1], *self._totals.shape))
-        for trees, *in_bag in self._trees():
-            add_changes(trees, self._ranks, group_of_feature, donors, sums, self._n_workers, *in_bag)
+        sums = np.zeros((group_of_feature.max() + 1, donors.shape[1], *self.means.shape))
+        for trees, in_bag in self._trees():
+            add_changes(trees, self._ranks, group_of_feature, donors, sums, self._n_workers, in_bag)
         # Adding before dividing keeps whole votes whole, and so tied classes tied.
-        sums += self._totals
-        sums /= self._n_trees
+        sums += self._sums.totals
+        with np.errstate(invalid="ignore"):
+            sums /= self._sums.n_trees[:, None]
         return sums
 
 
-def _shuffles(n_rows: int, n_repeats: int, random_state: Any) -> np.ndarray:
+def _shuffles(n_rows: int, n_repeats: int, random_state: Seed) -> np.ndarray:
     """Return each row's donor in each repeat, drawn in the way that lets results equal scikit-learn's."""
     generator = check_random_state(check_random_state(random_state).randint(2**31, dtype=np.int64))
     order, donors = np.arange(n_rows), [np.arange(n_rows)]
@@ -139,8 +139,8 @@ def _passes(features: list[np.ndarray], forest: Forest, most: int) -> Iterator[t
     """Yield groups that share no feature, and each feature's place among them. Skip those never split on."""
     is_used = np.zeros(forest.n_features, bool)
     for tree in range(forest.n_trees):
-        nodes = slice(*forest.node_start[tree : tree + 2])
-        is_used[forest.feature_code[nodes][forest.child[nodes] > 0] >> 1] = True
+        nodes = forest.select(tree, tree + 1)
+        is_used[nodes.features[~nodes.is_leaf]] = True
         if is_used.all():
             break
     members: list[int] = []
@@ -157,12 +157,12 @@ def _passes(features: list[np.ndarray], forest: Forest, most: int) -> Iterator[t
         yield members, group_of_feature
 
 
-def _resolve_groups(groups: Any, schema: Schema) -> tuple[list[str], list[np.ndarray]]:
+def _resolve_groups(groups: Groups, schema: Schema) -> tuple[list[str], list[np.ndarray]]:
     """Return the name and the features of each group, and then of each column that is in none."""
-    names = schema.names or generated_names(schema.n_columns)
+    names = schema.column_names
     if not isinstance(groups, Mapping | list | tuple | None):
         raise TypeError(f"groups must be a dict or a list of groups of columns, not {type(groups).__name__}.")
-    position: dict[Any, int] = {key: index for index, name in enumerate(names) for key in (index, name)}
+    position: dict[str | int, int] = {key: index for index, name in enumerate(names) for key in (index, name)}
     if isinstance(groups, Mapping):
         titles, members = list(map(str, groups)), [_positions(group, position) for group in groups.values()]
     else:
@@ -177,7 +177,7 @@ def _resolve_groups(groups: Any, schema: Schema) -> tuple[list[str], list[np.nda
     return titles + [names[column] for column in alone], features
 
 
-def _positions(group: Any, position: dict[Any, int]) -> list[int]:
+def _positions(group: Iterable[str | int], position: dict[str | int, int]) -> list[int]:
     columns = [] if isinstance(group, str | Integral) else list(group)
     if not columns:
         raise ValueError(f"Each of the groups must be a list of one or more columns, but one is {group!r}.")

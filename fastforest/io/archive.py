@@ -10,12 +10,13 @@ import os
 import re
 import zipfile
 from itertools import accumulate, pairwise
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import joblib
 import numpy as np
 import pyarrow as pa
 
+from fastforest.data.aliases import Json
 from fastforest.engine.runtime.threads import map_in_threads
 from fastforest.io.checks import ModelFileError, require
 from fastforest.io.document import PLAIN_KINDS
@@ -28,7 +29,7 @@ _MAX_RATIO = 64
 _DTYPE = re.compile(rf"[<|][{PLAIN_KINDS}][1-9][0-9]*(\[\w+\])?")
 
 
-def check_version(header: Any) -> None:
+def check_version(header: Json) -> None:
     """Refuse what is no fastforest model, or is one in a later format."""
     if not isinstance(header, dict) or header.get("format") != "fastforest":
         raise ModelFileError("This is not a fastforest model.")
@@ -40,19 +41,19 @@ def check_version(header: Any) -> None:
         )
 
 
-def stamped(content: dict[str, Any]) -> dict[str, Any]:
+def stamped(content: dict[str, Json]) -> dict[str, Json]:
     """Return a header with the name and version of the format."""
     return {"format": "fastforest", "version": VERSION, **content}
 
 
-def write_archive(file: BinaryIO, model: Any, arrays: list[np.ndarray]) -> None:
+def write_archive(file: BinaryIO, model: Json, arrays: list[np.ndarray]) -> None:
     """Write a document and its arrays. The same model always gives the same bytes."""
     with zipfile.ZipFile(file, "w") as archive:
         layouts = [_write_array(archive, number, array) for number, array in enumerate(arrays)]
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(stamped({"model": model, "arrays": layouts})))
 
 
-def read_archive(file: BinaryIO) -> tuple[int, Any, list[np.ndarray]]:
+def read_archive(file: BinaryIO) -> tuple[int, Json, list[np.ndarray]]:
     """Return the format version, the document and the arrays of a file."""
     size = os.fstat(file.fileno()).st_size
     try:
@@ -60,7 +61,7 @@ def read_archive(file: BinaryIO) -> tuple[int, Any, list[np.ndarray]]:
             members = archive.infolist()
             require(all(member.compress_type == zipfile.ZIP_STORED for member in members), "a member")
             require(sum(max(m.file_size, m.compress_size) for m in members) <= size, "a member's size")
-            header: Any = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
+            header: Json = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
             check_version(header)
             layouts = enumerate(header["arrays"])
             return (
@@ -85,7 +86,7 @@ def _workers_for(array: np.ndarray) -> int:
     return joblib.cpu_count() if array.size > _CHUNK_ITEMS else 1
 
 
-def _write_array(archive: zipfile.ZipFile, number: int, array: np.ndarray) -> dict[str, Any]:
+def _write_array(archive: zipfile.ZipFile, number: int, array: np.ndarray) -> dict[str, Json]:
     def compress(chunk: np.ndarray) -> list[bytes]:
         return [pa.compress(plane, "zstd", asbytes=True) for plane in np.ascontiguousarray(chunk.T)]
 

@@ -1,8 +1,7 @@
 """Check a loaded model. Kernels have no bounds checks, so all that they index with is checked here."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import joblib
 import numpy as np
@@ -10,10 +9,16 @@ import numpy as np
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.limits import MAX_ROWS
 from fastforest.data.ranks.bins import Bins
-from fastforest.engine.dtypes import CHILD, MISSING, RANK, feature_code_dtype
+from fastforest.engine.criteria import CRITERIA
+from fastforest.engine.dtypes import CHILD, MISSING, RANK, ROW, WEIGHT, feature_code_dtype
 from fastforest.engine.ranks.binning import MAX_BINS
 from fastforest.engine.trees.forest import Forest
 from fastforest.engine.trees.integrity import are_proper_trees
+from fastforest.engine.trees.quantiles import Runs
+from fastforest.model.model import FitFacts, Model
+from fastforest.model.tasks import TASKS
+from fastforest.training.rows import Fit, Sampling, TrainingRows
+from fastforest.training.unlabelled.imputation import Imputation
 
 _LEAF_DTYPES = np.uint8, np.uint16, np.uint32, np.float32, np.float64
 _MAX_VALUES = 2**24
@@ -23,7 +28,7 @@ class ModelFileError(ValueError):
     """A saved model is damaged, is no model at all, or is newer than this release."""
 
 
-def require(is_valid: Any, name: str) -> None:
+def require(is_valid: object, name: str) -> None:
     """Raise the error for a damaged model unless `is_valid`."""
     if not is_valid:
         raise ModelFileError(f"The model is damaged: {name} is invalid.")
@@ -41,7 +46,11 @@ def reporting_damage() -> Iterator[None]:
 
 
 def check_array(
-    array: Any, name: str, dtype: Any, shape: tuple[int | None, ...], below: float | None = None
+    array: np.ndarray,
+    name: str,
+    dtype: type | tuple[type, ...],
+    shape: tuple[int | None, ...],
+    below: float | None = None,
 ) -> None:
     """Require an array of a dtype (or one of a tuple of them) and a shape, where None is any length.
 
@@ -58,7 +67,7 @@ def check_array(
         require(array.min() >= 0 and array.max().item() < below, f"a value of {name}")
 
 
-def check_starts(starts: Any, name: str, n_runs: int | None, total: int, least: int = 1) -> None:
+def check_starts(starts: np.ndarray, name: str, n_runs: int | None, total: int, least: int = 1) -> None:
     """Require the places at which runs of `least` or more begin, from 0 to `total`."""
     check_array(starts, name, np.int64, (None if n_runs is None else n_runs + 1,), total + 1)
     require(len(starts) > 1 and starts[0] == 0 and starts[-1] == total, name)
@@ -123,9 +132,67 @@ def check_agreement(schema: Schema, bins: Bins, forest: Forest) -> None:
         require(((places < count) | (places == MISSING)).all(), "level_order")
 
 
-def check_sampling(sampling: dict[str, Any], tree_seeds: np.ndarray, n_trees: int) -> None:
-    """Require the seeds and the `Sampler` arguments from which in-bag rows are drawn again."""
-    check_array(tree_seeds, "tree_seeds_", (np.int64, np.uint64), (n_trees,))
+def _are_names(names: object) -> bool:
+    return type(names) is list and all(type(name) is str for name in names)
+
+
+def check_facts(facts: FitFacts) -> None:
+    """Require what a summary prints."""
+    require((facts.n_rows is None or facts.n_rows > 0) and facts.n_dropped >= 0, "the number of rows")
+    require(all(map(_are_names, facts.left_out.values())), "what was left out")
+    require(facts.oob_metric is None or isinstance(facts.oob_score, float), "the out-of-bag score")
+
+
+def check_model(model: Model) -> None:
+    """Require that the parts of a model, each sound in itself, belong together."""
+    forest = model.forest
+    check_agreement(model.schema, model.bins, forest)
+    require(type(model.task) in TASKS and model.task.suits(forest.n_values), "the task")
+    require(
+        type(model.name) is str and model.criterion in CRITERIA and type(model.facts) is FitFacts, "a part"
+    )
+    check_array(model.float32_clashes, "float32_clashes", np.int64, (None,), len(model.bins.edges))
+    if model.importance_sums is not None:
+        check_array(model.importance_sums, "importance_sums", np.float64, (forest.n_features,))
+    for runs in map(Runs._make, model.leaf_targets):
+        check_array(runs.targets, "the sorted targets", np.float64, (None,))
+        check_array(runs.place, "the leaves' targets", ROW, (None,), len(runs.targets))
+        check_array(runs.cumulative, "the leaves' weights", WEIGHT, runs.place.shape)
+        check_starts(runs.start, "the leaves' starts", forest.leaf_start[-1], len(runs.place))
+        require((np.diff(runs.start) == forest.leaf_rows).all(), "the leaves' starts")
+
+
+def check_fit(fit: Fit) -> None:
+    """Require a seed for each tree, if they are known to have drawn rows."""
+    require((type(fit.model), type(fit.rows)) == (Model, TrainingRows), "a part")
+    require(
+        len(fit.rows.seeds) in (fit.model.forest.n_trees, 0 if fit.rows.sampling is None else -1), "seeds"
+    )
+
+
+def check_imputation(imputation: Imputation) -> None:
+    """Require forests and levels for the columns that there are."""
+    schema = imputation.schema
+    for feature, codes in imputation.codes.items():
+        check_array(
+            codes, "codes", np.int64, (None,), len(schema.columns[schema.column_of_feature[feature]].levels)
+        )
+    for feature, forest in (item for forests in imputation.rounds for item in forests.items()):
+        check_agreement(schema, imputation.bins, forest)
+        require(
+            0 <= feature < forest.n_features and imputation.task_of(feature).suits(forest.n_values), "rounds"
+        )
+
+
+def check_rows(rows: TrainingRows) -> None:
+    """Require what in-bag rows are drawn again from."""
+    check_array(rows.seeds, "seeds", (np.int64, np.uint64), (None,))
+    require(_are_names(rows.unsaved) and _are_names(list(rows.results)), "a list of names")
+    if rows.sampling is not None:
+        _check_sampling(rows.sampling)
+
+
+def _check_sampling(sampling: Sampling) -> None:
     n_rows, max_samples = sampling["n_rows"], sampling.get("max_samples")
     require(isinstance(n_rows, int | np.integer) and 0 < n_rows <= MAX_ROWS, "n_rows")
     if max_samples is not None:
@@ -135,5 +202,18 @@ def check_sampling(sampling: dict[str, Any], tree_seeds: np.ndarray, n_trees: in
         check_array(weights, "weights", np.floating, (n_rows,), np.inf)
         require(weights.any(), "weights")
     for name, shape in {"groups": (n_rows,), "strata": (n_rows,), "balanced_labels": (n_rows, None)}.items():
-        if sampling.get(name) is not None:
-            check_array(sampling[name], name, np.integer, shape, None if name == "groups" else n_rows)
+        if (numbers := sampling.get(name)) is not None:
+            check_array(np.asarray(numbers), name, np.integer, shape, None if name == "groups" else n_rows)
+
+
+CHECKS: dict[type, Callable[..., object]] = {
+    Bins: check_bins,
+    Forest: check_forest,
+    FitFacts: check_facts,
+    Model: check_model,
+    TrainingRows: check_rows,
+    Fit: check_fit,
+    Imputation: check_imputation,
+    **dict.fromkeys(TASKS, id),  # a task is checked with its model
+}
+"""The dataclasses that a model file may hold, and the check of each."""

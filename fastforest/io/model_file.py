@@ -1,24 +1,27 @@
 """Save, load and pickle estimators.
 
-An estimator is its class name, its parameters and its fitted attributes, whose names end in "_". To be
-saved it need only inherit `SaveMixin` and be exported from `fastforest`.
+An estimator is its class name, its parameters and its fitted attributes, whose names end in "_". Ours have
+only one, ``fit_``. To be saved, it need only inherit `SaveMixin` and be exported from `fastforest`.
 """
 
 import importlib
 import inspect
 import os
 import warnings
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from fastforest.data.aliases import Json
 from fastforest.io.archive import check_version, read_archive, stamped, write_archive
 from fastforest.io.atomic import replacing
 from fastforest.io.checks import ModelFileError, reporting_damage, require
 from fastforest.io.document import Decoder, Encoder
-from fastforest.io.migrations import migrate
+from fastforest.io.migrations import from_version_1
+from fastforest.training.parameters import check_values
+from fastforest.training.rows import Fit
+from fastforest.training.unlabelled.imputation import Imputation
 
 
 class SaveMixin:
@@ -52,29 +55,23 @@ class SaveMixin:
         with replacing(path) as file:
             write_archive(file, document, writer.arrays)
 
-    def _without_rows(self) -> dict[str, Any]:
-        """Return the attributes, but for those that tell of single training rows."""
-        return _attributes(self)
+    def _suits(self, fit: object) -> bool:
+        """Tell whether a loaded value, which is sound in itself, can be this estimator's ``fit_``."""
+        raise NotImplementedError
 
-    def _check_loaded(self) -> None:
-        """Check, with `fastforest.io.checks`, the fitted attributes that kernels index with.
+    def __getstate__(self) -> Json:
+        objects: list[object] = []
 
-        Each `Schema`, `Bins`, `Forest` and nested estimator has already been checked in itself.
-        """
-
-    def __getstate__(self) -> dict[str, Any]:
-        objects: list[Any] = []
-
-        def leave_to_pickle(value: Any) -> dict[str, int]:
+        def leave_to_pickle(value: object) -> dict[str, int]:
             objects.append(value)
             return {"pickled": len(objects) - 1}
 
-        encoder, attributes = Encoder(leave_to_pickle), _attributes(self)
+        encoder, attributes = Encoder(leave_to_pickle), dict(vars(self))
         fitted = {name: encoder.encode(value) for name, value in attributes.items() if _is_fitted_name(name)}
         others = {name: value for name, value in attributes.items() if name not in fitted}
         return stamped({"fitted": fitted, "arrays": encoder.arrays, "objects": objects, "others": others})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Json) -> None:
         with reporting_damage():
             check_version(state)
             vars(self).update(state["others"])
@@ -82,7 +79,7 @@ class SaveMixin:
             _restore(self, state["fitted"], decoder, state["version"])
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> BaseEstimator:
     """Open a model that was written by its `save` method.
 
     Loading runs no code from the file, and checks everything in it that could crash a prediction.
@@ -102,7 +99,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is no model, is damaged, or is in a newer format.
     """
 
-    def build(content: dict[str, Any]) -> SaveMixin:
+    def build(content: Json) -> SaveMixin:
         kind = _exported(content["class"])
         if kind is None:
             raise ModelFileError(f"This release of fastforest has no estimator {content['class']!r}.")
@@ -129,7 +126,11 @@ class _Writer(Encoder):
         super().__init__(self._encode_estimator)
         self._keep_rows = keep_rows
 
-    def _encode_estimator(self, value: Any) -> dict[str, Any]:
+    def encode(self, value: Json) -> Json:
+        has_rows = isinstance(value, Fit | Imputation) and not self._keep_rows
+        return super().encode(value.without_rows() if has_rows else value)
+
+    def _encode_estimator(self, value: BaseEstimator) -> Json:
         kind = type(value)
         if _exported(kind.__name__) is not kind:
             raise TypeError(
@@ -138,12 +139,12 @@ class _Writer(Encoder):
             )
         _check_parameters(value)
         parameters = {name: self._encode_parameter(value, name) for name in value.get_params(deep=False)}
-        is_whole = self._keep_rows or not any(map(_is_fitted_name, vars(value)))
-        attributes = _attributes(value) if is_whole else value._without_rows()
-        fitted = {name: self.encode(item) for name, item in attributes.items() if _is_fitted_name(name)}
+        fitted = {
+            name: self.encode(item) for name, item in dict(vars(value)).items() if _is_fitted_name(name)
+        }
         return {"estimator": {"class": kind.__name__, "parameters": parameters, "fitted": fitted}}
 
-    def _encode_parameter(self, estimator: Any, name: str) -> Any:
+    def _encode_parameter(self, estimator: BaseEstimator, name: str) -> Json:
         try:
             return self.encode(getattr(estimator, name))
         except TypeError:
@@ -158,34 +159,26 @@ class _Writer(Encoder):
             return self.encode(default)
 
 
-def _exported(name: str) -> Any:
+def _exported(name: str) -> type[SaveMixin] | None:
     """Return the estimator class that `fastforest` exports under a name, or None."""
     kind = getattr(importlib.import_module("fastforest"), name, None)
     return kind if isinstance(kind, type) and issubclass(kind, SaveMixin) else None
 
 
-def _check_parameters(estimator: Any) -> None:
+def _check_parameters(estimator: BaseEstimator) -> None:
     """Check a fitted estimator's parameters, since some of them, such as `n_jobs`, are used to predict."""
-    if hasattr(estimator, "_parameter_constraints") and any(map(_is_fitted_name, vars(estimator))):
-        estimator._validate_params()
+    if "fit_" in vars(estimator):
+        check_values(estimator)
 
 
 def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("__")
 
 
-def _attributes(estimator: Any) -> dict[str, Any]:
-    """Return an estimator's attributes, without those that are only caches."""
-    return {
-        name: value
-        for name, value in vars(estimator).items()
-        if not isinstance(getattr(type(estimator), name, None), cached_property | property)
-        or not _is_fitted_name(name)
-    }
-
-
-def _restore(estimator: Any, fitted: dict[str, Any], decoder: Decoder, version: int) -> None:
+def _restore(estimator: SaveMixin, fitted: Json, decoder: Decoder, version: int) -> None:
     require(all(map(_is_fitted_name, fitted)), "the name of an attribute")
-    vars(estimator).update(migrate({name: decoder.decode(value) for name, value in fitted.items()}, version))
-    if fitted and getattr(estimator, "__sklearn_is_fitted__", lambda: True)():
-        estimator._check_loaded()
+    attributes = {name: decoder.decode(value) for name, value in fitted.items()}
+    if version == 1:
+        attributes = from_version_1(type(estimator).__name__, vars(estimator), attributes)
+    require("fit_" not in attributes or estimator._suits(attributes["fit_"]), "the kind of model")
+    vars(estimator).update(attributes)

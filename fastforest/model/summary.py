@@ -1,82 +1,58 @@
 """A fitted model in a few lines."""
 
-import inspect
 import reprlib
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
-import numpy as np
-from sklearn.base import is_classifier
-
+from fastforest.data.aliases import Facts
 from fastforest.data.encoding.columns import Column
-from fastforest.data.sources.source import generated_names, quoted
+from fastforest.data.sources.source import quoted
 from fastforest.engine.trees.subtrees import node_depths
-from fastforest.estimators.snapshot import this_fit
+from fastforest.model.model import Model
 
 _MOST_IMPORTANT = 5
 _PLURALS = {"category": "categories"}
 
 
-def model_facts(model: Any) -> dict[str, Any]:
-    """Return what `summary` tells, as plain values."""
-    model = this_fit(model)
-    forest, schema = model.forest_, model.schema_
-    names = schema.names or generated_names(schema.n_columns)
-    columns = [_column_facts(name, column) for name, column in zip(names, schema.columns, strict=True)]
-    for column, importance in zip(columns, getattr(model, "feature_importances_", ()), strict=False):
+def model_facts(model: Model, parameters: dict[str, object]) -> Facts:
+    """Return what `summary` tells, as plain values. `parameters` are those that are not at their defaults."""
+    forest, schema, facts, importances = model.forest, model.schema, model.facts, model.importances
+    columns = list(map(_column_facts, schema.column_names, schema.columns))
+    for column, importance in zip(columns, () if importances is None else importances, strict=False):
         column["importance"] = float(importance)
-    classes = None
-    if is_classifier(model):
-        classes = [labels.tolist() for labels in model._class_lists()]
     return {
-        "estimator": type(model).__name__,
-        "parameters": _changed_parameters(model),
-        "rows": getattr(model, "n_rows_", None),
-        "dropped_rows": getattr(model, "n_dropped_rows_", 0),
-        "left_out": getattr(model, "left_out_", {}),
-        "targets": getattr(model, "target_names_", None),
-        "classes": classes,
+        "estimator": model.name,
+        "parameters": parameters,
+        "rows": facts.n_rows,
+        "dropped_rows": facts.n_dropped,
+        "left_out": facts.left_out,
+        "targets": model.task.target_names,
+        "classes": [labels.tolist() for labels in model.task.classes] or None,
         "trees": forest.n_trees,
         "leaves": int(forest.leaf_start[-1]),
         "depth": int(node_depths(forest).max()),
-        "bytes": int(model.nbytes_),
-        "oob_metric": _oob_metric(model),
-        "oob_score": getattr(model, "oob_score_", None),
+        "bytes": int(model.nbytes),
+        "oob_metric": facts.oob_metric,
+        "oob_score": facts.oob_score,
         "columns": columns,
     }
 
 
-def _column_facts(name: str, column: Column) -> dict[str, Any]:
-    facts: dict[str, Any] = {"name": name, "kind": column.kind}
+def _column_facts(name: str, column: Column) -> Facts:
+    facts: Facts = {"name": name, "kind": column.kind}
     if column.kind == "category":
         facts |= {"levels": len(column.levels) + column.n_pooled, "pooled_levels": column.n_pooled}
     return facts
 
 
-def _changed_parameters(model: Any) -> dict[str, Any]:
-    defaults = inspect.signature(type(model)).parameters
-    parameters = model.get_params(deep=False)
-    return {name: value for name, value in parameters.items() if repr(value) != repr(defaults[name].default)}
-
-
-def _oob_metric(model: Any) -> str | None:
-    if not hasattr(model, "oob_score_"):
-        return None
-    metric = getattr(model, "oob_score", None)
-    if isinstance(metric, bool | np.bool_) and metric:
-        return "accuracy" if is_classifier(model) else "R²"
-    return getattr(metric, "__name__", "score")
-
-
-def summary_text(facts: dict[str, Any]) -> str:
+def summary_text(facts: Facts) -> str:
     """Lay out the result of `model_facts`. Users' names are quoted, which escapes control characters."""
     parameters = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in facts["parameters"].items())
     lines = [f"{label + ':':<12}{text}" for label, text in _lines(facts)]
     return "\n".join([f"{facts['estimator']}({parameters})", *lines])
 
 
-def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _lines(facts: Facts) -> Iterator[tuple[str, str]]:
     columns = facts["columns"]
     if facts["targets"]:
         yield "Target", quoted(facts["targets"])

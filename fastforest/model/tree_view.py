@@ -1,58 +1,43 @@
 """One tree at a time, spelt out as other libraries hold it: raw thresholds, and totals at every node."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import xlogy
 
-from fastforest.data.encoding.schema import Schema
-from fastforest.data.ranks.bins import Bins
+from fastforest.engine.criteria import CRITERIA
 from fastforest.engine.dtypes import MISSING
-from fastforest.engine.trees.forest import Forest, starts_of
+from fastforest.engine.trees.forest import starts_of
 from fastforest.engine.trees.subtrees import sum_leaves
+from fastforest.model.model import Model
+from fastforest.model.tasks import Supervised
 
 
-@dataclass(frozen=True, eq=False)
 class TreeView:
-    """Fitted trees with what it takes to read them. Arrays have an entry per node, unless stated.
+    """A model's trees, node by node. Arrays have an entry for each node, unless stated."""
 
-    Attributes
-    ----------
-    n_classes : tuple of int
-        The number of classes in each output; empty for regression.
-    """
-
-    schema: Schema
-    bins: Bins
-    forest: Forest
-    criterion: str
-    n_classes: tuple[int, ...]
+    def __init__(self, model: Model[Supervised]) -> None:
+        self.model, self.schema, self.bins, self.forest = model, model.schema, model.bins, model.forest
 
     def tree(self, index: int) -> "TreeView":
         """Return one of the trees."""
-        return replace(self, forest=self.forest.select(index, index + 1))
+        return TreeView(replace(self.model, forest=self.forest.select(index, index + 1), leaf_targets=()))
 
     @cached_property
     def is_leaf(self) -> np.ndarray:
         """Whether a node is a leaf."""
-        return self.forest.child < 0
+        return self.forest.is_leaf
 
     @cached_property
     def feature(self) -> np.ndarray:
         """The feature that a node tests; 0 at a leaf."""
-        return (self.forest.feature_code >> 1).astype(np.intp)
-
-    @cached_property
-    def missing_left(self) -> np.ndarray:
-        """Whether missing values go left."""
-        return (self.forest.feature_code & 1).astype(bool)
+        return self.forest.features
 
     @cached_property
     def last_left_rank(self) -> np.ndarray:
         """The highest rank that goes left; -1 if only missing values do."""
-        last_ranks = np.diff(self.bins.edge_start)[self.feature] - 1
-        return np.minimum(self.forest.threshold.astype(np.intp) - self.missing_left, last_ranks)
+        return np.minimum(self.forest.last_left_ranks, np.diff(self.bins.edge_start)[self.feature] - 1)
 
     @cached_property
     def edge(self) -> np.ndarray:
@@ -86,32 +71,36 @@ class TreeView:
     def leaf_values(self) -> np.ndarray:
         """Each leaf's prediction, with a column for each output or for each class of each output."""
         values = np.concatenate([self.forest.leaf_values(tree) for tree in range(self.forest.n_trees)])
-        return np.hstack([1 - values, values]) if self.n_classes == (2,) else values
+        return self.model.task.answers(values)
 
     @cached_property
     def values(self) -> np.ndarray:
         """The mean of `leaf_values` below a node, for a single tree."""
         values = self._mean_below(self.leaf_values)
-        values[self.is_leaf] = self.leaf_values[~self.forest.child[self.is_leaf]]
+        values[self.is_leaf] = self.leaf_values[self.forest.leaf_numbers[self.is_leaf]]
         return values
 
     @cached_property
     def impurity(self) -> np.ndarray:
         """A node's impurity, for a single tree. Leaves do not tell an inner node's absolute error: NaN."""
-        if self.n_classes:
-            shares, n_outputs = self.values, len(self.n_classes)
-            terms = shares * (1 - shares) if self.criterion == "gini" else -xlogy(shares, shares) / np.log(2)
+        if CRITERIA[self.model.criterion].for_classes:
+            shares, n_outputs = self.values, self.model.task.n_outputs
+            terms = (
+                shares * (1 - shares)
+                if self.model.criterion == "gini"
+                else -xlogy(shares, shares) / np.log(2)
+            )
             return terms.sum(axis=1) / n_outputs + 0.0
         impurity = self._mean_below(self.forest.leaf_impurity[:, None])[:, 0] + self._between_leaves()
-        impurity[self.is_leaf] = self.forest.leaf_impurity[~self.forest.child[self.is_leaf]]
+        impurity[self.is_leaf] = self.forest.leaf_impurity[self.forest.leaf_numbers[self.is_leaf]]
         return impurity
 
     def _between_leaves(self) -> np.ndarray:
         """Return the part of the impurity that comes from differences between a node's leaves."""
-        if self.criterion == "absolute_error":
+        if not CRITERIA[self.model.criterion].sums_leaves:
             return np.full(len(self.is_leaf), np.nan)
         at_leaves, at_nodes = self.leaf_values, self.values
-        if self.criterion == "poisson":
+        if self.model.criterion == "poisson":
             excess = self._mean_below(xlogy(at_leaves, at_leaves)) - xlogy(at_nodes, at_nodes)
         else:
             excess = self._mean_below((at_leaves - at_nodes[0]) ** 2) - (at_nodes - at_nodes[0]) ** 2
@@ -140,11 +129,9 @@ class TreeView:
         return starts_of(np.where(self.schema.n_levels > 0, self.forest.n_trees, 1))
 
     @cached_property
-    def tree_of_node(self) -> np.ndarray:
-        """The tree to which a node belongs."""
-        return np.arange(self.forest.n_trees).repeat(np.diff(self.forest.node_start))
-
-    @cached_property
     def slot(self) -> np.ndarray:
         """The slot that a node tests."""
-        return self.slot_start[self.feature] + self.tree_of_node * (self.schema.n_levels > 0)[self.feature]
+        return (
+            self.slot_start[self.feature]
+            + self.forest.tree_of_nodes * (self.schema.n_levels > 0)[self.feature]
+        )

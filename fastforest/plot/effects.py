@@ -1,13 +1,15 @@
 """How predictions change with one column or two."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
-from fastforest.estimators.labelled import fitted_forest
-from fastforest.plot.rows import answer_names, answers, feature_of, output_of, sample_rows, with_levels_of
+from fastforest.data.aliases import Data, Facts, PerRow
+from fastforest.estimators.base import supervised_fit
+from fastforest.model.model import Model
+from fastforest.model.tasks import Supervised
+from fastforest.plot.rows import answers, feature_of, output_of, sample_rows, with_levels_of
 from fastforest.plot.scales import Scale
 from fastforest.plot.style import GREY, LITERAL, add_legend, axes_or_new, class_colours, shorten, tinted
 
@@ -16,7 +18,9 @@ _SURFACE_ROWS, _SURFACE_POINTS = 1000, 200
 _MOST_LINES, _MOST_LEGEND_ENTRIES = 10, 20
 
 
-def partial_dependence(model: Any, X: Any, column: str | int, *, output: Any = None, ax: Any = None) -> Any:
+def partial_dependence(
+    model: object, X: Data, column: str | int, *, output: object = None, ax: Axes | None = None
+) -> Axes:
     """Draw the mean prediction as one column is set to each of its values in every row.
 
     A dashed line is the mean with the column missing, if it is anywhere, and ticks mark its deciles.
@@ -36,17 +40,17 @@ def partial_dependence(model: Any, X: Any, column: str | int, *, output: Any = N
     -------
     matplotlib axes
     """
-    model, X = with_levels_of(fitted_forest(model), X)
-    feature, names = feature_of(model.schema_, column), answer_names(model)
-    outputs = list(range(len(names))[-model.forest_.n_values :][:_MOST_LINES])
-    outputs = outputs if output is None else [output_of(model, output)]
-    rows = sample_rows(model, X, _DEPENDENCE_ROWS)[0]
-    scale = Scale(model.schema_, feature, rows, _DEPENDENCE_POINTS, _DEPENDENCE_TAIL)
+    fitted, X = with_levels_of(supervised_fit(model).model, X)
+    feature, names = feature_of(fitted.schema, column), fitted.task.answer_titles
+    outputs = list(range(len(names))[-fitted.forest.n_values :][:_MOST_LINES])
+    outputs = outputs if output is None else [output_of(fitted.task, output)]
+    rows = sample_rows(fitted, X, _DEPENDENCE_ROWS)[0]
+    scale = Scale(fitted.schema, feature, rows, _DEPENDENCE_POINTS, _DEPENDENCE_TAIL)
     has_missing, means = np.isnan(rows[:, feature]).any(), []
-    whole_column = model.schema_.column_of_feature == model.schema_.column_of_feature[feature]
+    whole_column = fitted.schema.column_of_feature == fitted.schema.column_of_feature[feature]
     for value in (*scale.grid, np.nan):
         rows[:, whole_column if np.isnan(value) else feature] = value
-        means.append(answers(model, rows).mean(axis=0)[outputs])
+        means.append(answers(fitted, rows).mean(axis=0)[outputs])
     ax, curves = axes_or_new(ax), np.array(means)
     lines = _draw_curves(ax, scale, curves[:-1])
     labels = [names[index] for index in outputs]
@@ -63,7 +67,7 @@ def partial_dependence(model: Any, X: Any, column: str | int, *, output: Any = N
     return ax
 
 
-def _draw_curves(ax: Any, scale: Scale, curves: np.ndarray) -> list[Any]:
+def _draw_curves(ax: Axes, scale: Scale, curves: np.ndarray) -> list[Line2D]:
     places, n_curves = scale.places(scale.grid), curves.shape[1]
     if scale.is_category:
         side_by_side = (np.arange(n_curves) - (n_curves - 1) / 2) * 0.4 / n_curves
@@ -74,8 +78,13 @@ def _draw_curves(ax: Any, scale: Scale, curves: np.ndarray) -> list[Any]:
 
 
 def decision_surface(
-    model: Any, X: Any, y: Any = None, *, columns: tuple[Any, Any] = (0, 1), ax: Any = None
-) -> Any:
+    model: object,
+    X: Data,
+    y: PerRow = None,
+    *,
+    columns: tuple[str | int, str | int] = (0, 1),
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the predictions over two columns, with any others at their median or commonest level.
 
     Parameters
@@ -94,25 +103,32 @@ def decision_surface(
     -------
     matplotlib axes
     """
-    model, X = with_levels_of(fitted_forest(model), X)
-    features = [feature_of(model.schema_, column) for column in columns]
-    if len(features) != 2 or features[0] == features[1] or model.n_outputs_ > 1:
+    fitted, X = with_levels_of(supervised_fit(model).model, X)
+    features = [feature_of(fitted.schema, column) for column in columns]
+    if len(features) != 2 or features[0] == features[1] or fitted.task.n_outputs > 1:
         raise ValueError("A decision surface needs two different columns, and a model with one target.")
-    rows, targets = sample_rows(model, X, _SURFACE_ROWS, y)
-    across, up = (Scale(model.schema_, feature, rows, _SURFACE_POINTS, 0) for feature in features)
-    surface, ax = _surface(model, rows, across, up), axes_or_new(ax, 6, 4.5)
-    paint = _paint_classes if hasattr(model, "classes_") else _paint_numbers
-    colours = paint(ax, model, (across.places(across.grid), up.places(up.grid)), surface, targets.ravel())
+    rows, targets = sample_rows(fitted, X, _SURFACE_ROWS, y)
+    across, up = (Scale(fitted.schema, feature, rows, _SURFACE_POINTS, 0) for feature in features)
+    surface, ax = _surface(fitted, rows, across, up), axes_or_new(ax, 6, 4.5)
+    paint = _paint_classes if fitted.task.classes else _paint_numbers
+    colours = paint(ax, fitted, (across.places(across.grid), up.places(up.grid)), surface, targets.ravel())
     dots = [scale.places(rows[:, scale.feature]) for scale in (across, up)]
-    ax.scatter(*dots, s=20, edgecolors="white", linewidths=0.4, **({"color": GREY} if y is None else colours))
+    ax.scatter(
+        dots[0],
+        dots[1],
+        s=20,
+        edgecolors="white",
+        linewidths=0.4,
+        **({"color": GREY} if y is None else colours),
+    )
     across.label(ax.xaxis)
     up.label(ax.yaxis)
     return ax
 
 
-def _surface(model: Any, rows: np.ndarray, across: Scale, up: Scale) -> np.ndarray:
+def _surface(model: Model[Supervised], rows: np.ndarray, across: Scale, up: Scale) -> np.ndarray:
     """Return the answers on the grid: shape (len(up.grid), len(across.grid), n_answers)."""
-    typical = list(map(_typical_value, rows.T, model.schema_.n_levels > 0))
+    typical = list(map(_typical_value, rows.T, model.schema.n_levels > 0))
     line, lines = np.tile(typical, (len(across.grid), 1)), []
     line[:, across.feature] = across.grid
     for value in up.grid:
@@ -128,20 +144,34 @@ def _typical_value(values: np.ndarray, is_category: bool) -> float:
     return float(np.bincount(present.astype(np.intp)).argmax() if is_category else present[len(present) // 2])
 
 
-def _paint_classes(ax: Any, model: Any, grid: Any, shares: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+def _paint_classes(
+    ax: Axes,
+    model: Model[Supervised],
+    grid: tuple[np.ndarray, np.ndarray],
+    shares: np.ndarray,
+    targets: np.ndarray,
+) -> Facts:
     """Colour the surface, and return the arguments that colour the dots alike."""
     tints = tinted(shares.reshape(-1, shares.shape[2])).reshape(*shares.shape[:2], 3)
     ax.pcolormesh(*grid, tints, shading="nearest", rasterized=True)
-    colours = dict(zip(model.classes_.tolist(), class_colours(len(model.classes_)), strict=True))
+    colours = dict(
+        zip(model.task.classes[0].tolist(), class_colours(len(model.task.classes[0])), strict=True)
+    )
     if len(colours) <= _MOST_LEGEND_ENTRIES:
         keys = [Line2D([], [], marker="o", linestyle="none", color=colour) for colour in colours.values()]
         add_legend(ax, keys, colours, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return {"color": [colours.get(label, GREY) for label in targets.tolist()]}
 
 
-def _paint_numbers(ax: Any, model: Any, grid: Any, values: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+def _paint_numbers(
+    ax: Axes,
+    model: Model[Supervised],
+    grid: tuple[np.ndarray, np.ndarray],
+    values: np.ndarray,
+    targets: np.ndarray,
+) -> Facts:
     """Colour the surface, and return the arguments that colour the dots alike."""
     norm = Normalize(values.min(), values.max())
     mesh = ax.pcolormesh(*grid, values[:, :, 0], norm=norm, shading="nearest", rasterized=True)
-    ax.figure.colorbar(mesh, ax=ax).set_label(shorten(answer_names(model)[0]), **LITERAL)
+    ax.figure.colorbar(mesh, ax=ax).set_label(shorten(model.task.answer_titles[0]), **LITERAL)
     return {"c": targets.astype(np.float64), "norm": norm}

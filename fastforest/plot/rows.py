@@ -1,27 +1,26 @@
 """The rows, features and outputs that a picture is about."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from fastforest.data.aliases import Block, Data, PerRow
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.encoding.survey import survey_columns
 from fastforest.data.filling import rereadable
-from fastforest.data.ranks.ranking import rank_blocks
 from fastforest.data.sources.source import quoted
 from fastforest.data.sources.table import open_source
-from fastforest.inspection.shap import output_names
-from fastforest.training.settings import count_workers
+from fastforest.model.model import Model
+from fastforest.model.tasks import Supervised
 
 _CELLS_PER_SAMPLE = 2**24
 
 
-def with_levels_of(model: Any, X: Any) -> tuple[Any, Any]:
+def with_levels_of(model: Model[Supervised], X: Data) -> tuple[Model[Supervised], Data]:
     """Return a model that names the levels in `X` of the categories that no tree splits, and `X` again."""
-    schema = model.schema_
+    schema = model.schema
     unsplit = [
         i for i, column in schema.described.items() if column.kind == "category" and not column.n_levels
     ]
@@ -29,71 +28,54 @@ def with_levels_of(model: Any, X: Any) -> tuple[Any, Any]:
         return model, X
     X = rereadable(X)
     source = open_source(X)
-    names = schema.match(source, type(model).__name__)
+    names = schema.match(source, model.name)
     found = survey_columns(source, [names[i] for i in unsplit], set(range(len(unsplit))), None, False)
     described = {**schema.described, **{unsplit[place]: column for place, column in found.items()}}
-    shown = object.__new__(type(model))
-    vars(shown).update(vars(model), schema_=Schema(schema.n_columns, schema.names, described))
-    return shown, X
+    return replace(model, schema=Schema(schema.n_columns, schema.names, described)), X
 
 
-def position_of(key: Any, names: list[str], what: str) -> int:
+def position_of(key: object, names: list[str], what: str) -> int:
     """Return the place of something that is given by name or by position."""
     if isinstance(key, Integral) and 0 <= int(key) < len(names):
         return int(key)
     if key not in names:
         raise ValueError(f"The model has no {what} {key!r}. It has {quoted(names)}.")
-    return names.index(key)
+    return names.index(str(key))
 
 
-def feature_of(schema: Schema, column: Any) -> int:
+def feature_of(schema: Schema, column: object) -> int:
     """Return the feature for a column's name or position, or for a name such as "date (hour)"."""
     if isinstance(column, Integral) and 0 <= int(column) < schema.n_columns:
         return int(schema.column_of_feature.searchsorted(int(column)))
     return position_of(str(column), schema.feature_names, "column")
 
 
-def output_of(model: Any, output: Any) -> int:
-    """Return the place among `answer_names` of a class, or of a target given by name or position."""
-    names = output_names(model) or target_names(model)
-    return position_of(str(output) if hasattr(model, "classes_") else output, names, "class or target")
+def output_of(task: Supervised, output: object) -> int:
+    """Return the place among a task's answers of a class, or of a target given by name or position."""
+    return position_of(
+        str(output) if task.classes else output, task.output_names or task.answer_titles, "class or target"
+    )
 
 
-def target_names(model: Any) -> list[str]:
-    """Name the targets of a regressor."""
-    return output_names(model) or model.target_names_ or ["prediction"]
+def answers(model: Model[Supervised], rows: np.ndarray) -> np.ndarray:
+    """Return the answers for encoded rows, with a column for each target or class."""
+    return model.task.answers(model.values_of_block(rows))
 
 
-def answer_names(model: Any) -> list[str]:
-    """Name each column of `answers`."""
-    if hasattr(model, "classes_"):
-        return [f"P({name})" for name in output_names(model) or ()]
-    return target_names(model)
-
-
-def ranks_of(model: Any, rows: np.ndarray) -> np.ndarray:
-    """Return the ranks of encoded rows."""
-    return np.concatenate(list(rank_blocks([rows], model.bins_, count_workers(model.n_jobs))))
-
-
-def answers(model: Any, rows: np.ndarray) -> np.ndarray:
-    """Return the predictions for encoded rows, with a column for each target or class."""
-    means = model._mean_of(ranks_of(model, rows))
-    return np.hstack(model._shares(means)) if hasattr(model, "classes_") else means
-
-
-def dense(block: Any) -> np.ndarray:
+def dense(block: Block) -> np.ndarray:
     """Return a few encoded rows as a float64 array."""
-    return (block.toarray() if sparse.issparse(block) else block).astype(np.float64)
+    return (block if isinstance(block, np.ndarray) else block.toarray()).astype(np.float64)
 
 
-def sample_rows(model: Any, X: Any, most: int, y: Any = None) -> tuple[np.ndarray, np.ndarray]:
+def sample_rows(
+    model: Model[Supervised], X: Data, most: int, y: PerRow = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return at most `most` encoded rows of `X`, drawn at random in one pass, and their targets if given."""
-    most = max(1, min(most, _CELLS_PER_SAMPLE // model.schema_.n_features))
+    most = max(1, min(most, _CELLS_PER_SAMPLE // model.schema.n_features))
     generator = np.random.default_rng(0)
     kept: list[np.ndarray] = []
     for block, targets in _labelled_blocks(model, X, y):
-        keys = generator.random(block.shape[0])
+        keys = generator.random(len(targets))
         chosen = np.argsort(keys)[:most]
         found = [keys[chosen], dense(block[chosen]), targets[chosen]]
         kept = list(map(np.concatenate, zip(kept, found, strict=True))) if kept else found
@@ -101,14 +83,13 @@ def sample_rows(model: Any, X: Any, most: int, y: Any = None) -> tuple[np.ndarra
     return kept[1], kept[2]
 
 
-def _labelled_blocks(model: Any, X: Any, y: Any) -> Iterator[tuple[Any, np.ndarray]]:
+def _labelled_blocks(model: Model[Supervised], X: Data, y: PerRow) -> Iterator[tuple[Block, np.ndarray]]:
     if isinstance(y, str):
-        is_text = isinstance(next(iter(getattr(model, "classes_", [0]))), str)
-        for table, block in model.schema_.encode_batches(X, [y], parse={y: "text" if is_text else "any"}):
+        for table, block in model.schema.encode_batches(X, [y], parse={y: model.task.text_kinds[0]}):
             yield block, table[y].to_numpy()
         return
     targets, n_rows = None if y is None else np.asarray(y), 0
-    for block in model.schema_.encode(X):
+    for block in model.schema.encode(X):
         first, n_rows = n_rows, n_rows + block.shape[0]
         if targets is None or n_rows <= len(targets):
             yield block, np.zeros(block.shape[0]) if targets is None else targets[first:n_rows]

@@ -1,11 +1,11 @@
 """Lay a feature's values along an axis, as the user would write them."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 from matplotlib import dates
+from matplotlib.axis import Axis, XAxis
 
+from fastforest.data.aliases import Facts
 from fastforest.data.encoding.schema import Schema
 from fastforest.plot.style import LITERAL, shorten
 
@@ -49,14 +49,14 @@ class Scale:
             return values / dates.SEC_PER_DAY + dates.date2num(np.datetime64(0, "s"))
         return values
 
-    def label(self, axis: Any) -> None:
+    def label(self, axis: Axis) -> None:
         """Name an axis and its ticks."""
         unit = " (seconds)" if self._column.kind == "duration" else ""
         axis.set_label_text(shorten(self.name) + unit, **LITERAL)
         if self._has_names:
             labels = [shorten(self._schema.describe_value(self.feature, code), 20) for code in self.grid]
-            is_crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 45
-            slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+            is_crowded = isinstance(axis, XAxis) and len(labels) * max(map(len, labels)) > 45
+            slant: Facts = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
             axis.set_ticks(self.places(self.grid), labels, **LITERAL, **slant)
         elif self._is_instant:
             zone = pa.scalar(0, pa.timestamp("s", self._column.time_zone or "UTC")).as_py().tzinfo

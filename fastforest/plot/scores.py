@@ -2,24 +2,27 @@
 
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from sklearn.base import BaseEstimator
 from sklearn.metrics import ConfusionMatrixDisplay
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from fastforest.data.aliases import Data, PerRow
 from fastforest.data.sources.source import generated_names, quoted
-from fastforest.estimators.labelled import fitted_forest, read_labelled
-from fastforest.model.labelled_rows import means_of
+from fastforest.estimators.base import supervised_fit
+from fastforest.inspection import OOBCurve
+from fastforest.inspection.labelled import read_labelled
 from fastforest.plot.style import BLUE, GREY, LITERAL, add_legend, axes_or_new, shorten
 
 _MOST_LINES = 10
 _MOST_CLASSES, _MOST_CLASSES_WITH_COUNTS = 200, 30
 
 
-def importances(source: Any, *, top: int = 20, ax: Any = None) -> Any:
+def importances(source: object, *, top: int = 20, ax: Axes | None = None) -> Axes:
     """Draw a bar for each of the most important columns.
 
     Parameters
@@ -39,8 +42,8 @@ def importances(source: Any, *, top: int = 20, ax: Any = None) -> Any:
         means, spreads, names = source["importances_mean"], source["importances_std"], source.get("names")
         measure = "Fall in score when shuffled"
     else:
-        model = fitted_forest(source)
-        means, spreads, names = model.feature_importances_, None, model.schema_.names
+        fitted = supervised_fit(source).model
+        means, spreads, names = np.asarray(fitted.importances), None, fitted.schema.names
         measure = "Share of the decrease in impurity"
     names, shown = names or generated_names(len(means)), np.argsort(-means, kind="stable")[:top][::-1]
     ax, places = axes_or_new(ax, 6.4, 1 + 0.28 * len(shown)), np.arange(len(shown))
@@ -50,7 +53,7 @@ def importances(source: Any, *, top: int = 20, ax: Any = None) -> Any:
     return ax
 
 
-def oob_curve(curve: Any, *, label: str | None = None, ax: Any = None) -> Any:
+def oob_curve(curve: OOBCurve, *, label: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw the out-of-bag error against the number of trees.
 
     Parameters
@@ -79,7 +82,7 @@ def oob_curve(curve: Any, *, label: str | None = None, ax: Any = None) -> Any:
     return ax
 
 
-def search_results(search: Any, parameter: str | None = None, *, ax: Any = None) -> Any:
+def search_results(search: BaseEstimator, parameter: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw the scores of a search against one parameter, with a line for each setting of the others.
 
     Parameters
@@ -112,7 +115,7 @@ def search_results(search: Any, parameter: str | None = None, *, ax: Any = None)
     handles = [ax.plot(places[line], scores[line], marker=".")[0] for line in ordered]
     best = next(iter(lines.values()))[0]
     ax.plot(places[best], scores[best], marker="o", markersize=11, fillstyle="none", color="black")
-    ax.set_xlabel(parameter, **LITERAL)
+    ax.set_xlabel(str(parameter), **LITERAL)
     ax.set_ylabel("Score")
     ax.grid(True, axis="y", alpha=0.3)
     if others:
@@ -121,7 +124,7 @@ def search_results(search: Any, parameter: str | None = None, *, ax: Any = None)
     return ax
 
 
-def _lay_across(ax: Any, values: list[Any]) -> np.ndarray:
+def _lay_across(ax: Axes, values: list[object]) -> np.ndarray:
     """Return where each value goes: numbers at themselves, and anything else in order of appearance."""
     if all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
@@ -131,7 +134,9 @@ def _lay_across(ax: Any, values: list[Any]) -> np.ndarray:
     return np.array([place[str(value)] for value in values])
 
 
-def confusion_matrix(model: Any, X: Any, y: Any, *, normalize: str | None = None, ax: Any = None) -> Any:
+def confusion_matrix(
+    model: object, X: Data, y: PerRow, *, normalize: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw how often each class is predicted for the rows of each true class.
 
     Parameters
@@ -150,15 +155,18 @@ def confusion_matrix(model: Any, X: Any, y: Any, *, normalize: str | None = None
     -------
     matplotlib axes
     """
-    model = fitted_forest(model)
-    if not hasattr(model, "classes_") or model.n_outputs_ > 1 or len(model.classes_) > _MOST_CLASSES:
+    fit, ranks, truth = read_labelled(model, X, y)
+    fitted = fit.model
+    if not fitted.task.classes or fitted.task.n_outputs > 1 or len(fitted.task.classes[0]) > _MOST_CLASSES:
         raise ValueError(
             f"A confusion matrix needs a classifier with one target and at most {_MOST_CLASSES} classes."
         )
-    ranks, truth = read_labelled(model, X, y)
-    actual, predicted = truth.values[:, 0], model._shares(means_of(model, ranks))[0].argmax(axis=1)
-    places = [*range(len(model.classes_)), *([-1] if actual.min() < 0 else [])]
-    labels = [shorten(model.classes_[place], 20) if place >= 0 else "(unseen)" for place in places]
+    actual, predicted = (
+        truth.encoded[:, 0],
+        fitted.task.encoded_predictions(fitted.values_of_ranks(ranks))[:, 0],
+    )
+    places = [*range(len(fitted.task.classes[0])), *([-1] if actual.min() < 0 else [])]
+    labels = [shorten(fitted.task.classes[0][place], 20) if place >= 0 else "(unseen)" for place in places]
     side = min(3.2 + 0.3 * len(labels), 24)
     ax = ConfusionMatrixDisplay.from_predictions(
         actual,

@@ -1,19 +1,22 @@
 """What all pictures share: new axes, colours, and keeping the user's text as text."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 
-LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+from fastforest.data.aliases import Facts, Json
+
+LITERAL: Facts = {"parse_math": False, "usetex": False}
 """Text properties under which a name such as "$ per $" is drawn as written."""
 
 BLUE, RED, GREY = "#3274a1", "#c8484c", "#707070"
 _LONGEST_LABEL = 40
 
 
-def axes_or_new(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
+def axes_or_new(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
     """Return `ax`, or the axes of a new figure of the given size in inches."""
     if ax is None:
         from matplotlib import pyplot  # a caller with axes of its own may have no use for a backend
@@ -23,7 +26,7 @@ def axes_or_new(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
     return ax
 
 
-def shorten(text: Any, most: int = _LONGEST_LABEL) -> str:
+def shorten(text: object, most: int = _LONGEST_LABEL) -> str:
     """Return a label on one line, with its middle left out if it is long."""
     text = " ".join(str(text).split())
     return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
@@ -50,8 +53,9 @@ def tinted(shares: np.ndarray) -> np.ndarray:
     return 1 - strength * (1 - class_colours(shares.shape[1])[shares.argmax(axis=1)])
 
 
-def add_legend(ax: Any, handles: Iterable[Any], labels: Iterable[Any], **options: Any) -> None:
+def add_legend(ax: Axes, handles: Iterable[Artist], labels: Iterable[object], **options: Json) -> None:
     """Add a legend whose labels and title are the user's text."""
-    legend = ax.legend(list(handles), list(map(shorten, labels)), **({"fontsize": "small"} | options))
+    options.setdefault("fontsize", "small")
+    legend = ax.legend(list(handles), list(map(shorten, labels)), **options)
     for text in (*legend.get_texts(), legend.get_title()):
         text.set(**LITERAL)

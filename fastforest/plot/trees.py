@@ -3,20 +3,20 @@
 import textwrap
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from sklearn.utils import check_scalar
 
 from fastforest.data.targets import count_rows
 from fastforest.engine.trees.subtrees import sum_leaves
-from fastforest.estimators.exports import trees_of
-from fastforest.estimators.labelled import fitted_forest
+from fastforest.estimators.base import supervised_fit
+from fastforest.model.model import Model
+from fastforest.model.tasks import Supervised
 from fastforest.model.tree_view import TreeView
-from fastforest.plot.rows import target_names
 from fastforest.plot.style import GREY, LITERAL, add_legend, axes_or_new, number_text, shorten, tinted
 
 _MOST_ENDS = 128
@@ -39,7 +39,7 @@ class _Box:
         return [self, *(box for child in self.children for box in child.with_descendants())]
 
 
-def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Any = None) -> Any:
+def tree(model: object, index: int = 0, *, max_depth: int = 3, ax: Axes | None = None) -> Axes:
     """Draw the top of a tree, with the user's column names, values and levels.
 
     Parameters
@@ -56,14 +56,14 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Any = None) -> A
     -------
     matplotlib axes
     """
-    model = fitted_forest(model)
-    check_scalar(index, "index", Integral, min_val=0, max_val=model.forest_.n_trees - 1)
+    fitted = supervised_fit(model).model
+    check_scalar(index, "index", Integral, min_val=0, max_val=fitted.forest.n_trees - 1)
     check_scalar(max_depth, "max_depth", Integral, min_val=0)
-    view = trees_of(model).tree(index)
+    view = TreeView(fitted).tree(index)
     boxes = _boxes(view, max_depth)
     nodes = [box.node for box in boxes]
     n_leaves = sum_leaves(view.forest, np.ones(view.forest.leaf_start[-1]))
-    for box, prediction in zip(boxes, _predictions(model, view.values[nodes]), strict=True):
+    for box, prediction in zip(boxes, _predictions(fitted, view.values[nodes]), strict=True):
         size = count_rows(view.n_rows[box.node])
         if not box.children and not view.is_leaf[box.node]:
             size += f", {n_leaves[box.node]:,.0f} leaves …"
@@ -84,6 +84,7 @@ def _boxes(view: TreeView, max_depth: int) -> list[_Box]:
     """Return the boxes from the root down, each before its children."""
     root = _Box(0, 0, "all rows", False)
     waiting: list[tuple[_Box, dict[int, range]]] = [(root, {})]
+    left_children, missing_left = view.forest.left_children, view.forest.missing_left
     for box, reaching in waiting:
         if view.is_leaf[box.node] or box.depth == max_depth:
             continue
@@ -95,8 +96,8 @@ def _boxes(view: TreeView, max_depth: int) -> list[_Box]:
         ranks = reaching.get(feature, range(np.diff(view.bins.edge_start[feature : feature + 2])[0]))
         sides = range(ranks.start, min(cut, ranks.stop)), range(max(cut, ranks.start), ranks.stop)
         for side, condition in enumerate(_conditions(view, box.node, *sides)):
-            node = box.node + view.forest.child[box.node] + side
-            box.children.append(_Box(node, box.depth + 1, condition, view.missing_left[box.node] != side))
+            node = left_children[box.node] + side
+            box.children.append(_Box(node, box.depth + 1, condition, missing_left[box.node] != side))
             waiting.append((box.children[-1], reaching | {feature: sides[side]}))
     return root.with_descendants()
 
@@ -133,15 +134,15 @@ def _threshold_text(view: TreeView, feature: int, edge: float) -> str:
     return schema.describe_value(feature, edge)
 
 
-def _predictions(model: Any, values: np.ndarray) -> list[list[str]]:
+def _predictions(model: Model[Supervised], values: np.ndarray) -> list[list[str]]:
     """Return, for each node, a line for each of the first outputs."""
-    if not hasattr(model, "classes_"):
+    if not model.task.classes:
         by_output = [
             [f"{shorten(name, 16)} = {number_text(value, np.ptp(column))}" for value in column]
-            for name, column in zip(target_names(model)[:_MOST_OUTPUTS], values.T, strict=False)
+            for name, column in zip(model.task.answer_titles[:_MOST_OUTPUTS], values.T, strict=False)
         ]
     else:
-        classes = model._class_lists()
+        classes = model.task.classes
         shares = np.split(values, np.cumsum([len(labels) for labels in classes]), axis=1)
         by_output = [
             [f"{share.max():.0%} {shorten(labels[share.argmax()], 22)}" for share in by_node]
@@ -151,8 +152,8 @@ def _predictions(model: Any, values: np.ndarray) -> list[list[str]]:
 
 
 def _colours(view: TreeView, nodes: list[int]) -> np.ndarray:
-    if view.n_classes:
-        return tinted(view.values[nodes, : view.n_classes[0]])
+    if view.model.task.n_classes:
+        return tinted(view.values[nodes, : view.model.task.n_classes[0]])
     return matplotlib.colormaps["Blues"](0.03 + 0.47 * Normalize()(view.values[nodes, 0]))
 
 
@@ -168,7 +169,7 @@ def _stack(boxes: list[_Box]) -> float:
     return len(ends) * pitch
 
 
-def _draw(ax: Any, box: _Box, colour: np.ndarray) -> None:
+def _draw(ax: Axes, box: _Box, colour: np.ndarray) -> None:
     frame = {"boxstyle": "round,pad=0.35", "facecolor": colour, "edgecolor": GREY, "linewidth": 0.6}
     ax.text(box.depth, box.y, box.text, ha="center", va="center", fontsize=8, bbox=frame, **LITERAL)
     for child in box.children:

@@ -1,20 +1,23 @@
 """One row's SHAP values, as steps from the mean prediction to its own."""
 
 from numbers import Integral
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from sklearn.utils import check_scalar
 
-from fastforest.estimators.labelled import fitted_forest
+from fastforest.data.aliases import Data
+from fastforest.estimators.base import supervised_fit
 from fastforest.inspection.shap import explain_blocks
-from fastforest.plot.rows import answer_names, answers, dense, output_of, with_levels_of
+from fastforest.model.model import Model
+from fastforest.model.tasks import Supervised
+from fastforest.plot.rows import answers, dense, output_of, with_levels_of
 from fastforest.plot.style import BLUE, GREY, LITERAL, RED, axes_or_new, number_text, shorten
 
 
 def shap_waterfall(
-    model: Any, X: Any, row: int = 0, *, output: Any = None, top: int = 10, ax: Any = None
-) -> Any:
+    model: object, X: Data, row: int = 0, *, output: object = None, top: int = 10, ax: Axes | None = None
+) -> Axes:
     """Draw how each column moves one row's prediction away from the mean.
 
     Parameters
@@ -33,41 +36,41 @@ def shap_waterfall(
     -------
     matplotlib axes
     """
-    model, X = with_levels_of(fitted_forest(model), X)
+    fitted, X = with_levels_of(supervised_fit(model).model, X)
     check_scalar(top, "top", Integral, min_val=1)
-    encoded = _encoded_row(model, X, check_scalar(row, "row", Integral, min_val=0))
-    answer = answers(model, encoded)[0]
-    default = int(answer.argmax()) if hasattr(model, "classes_") else 0
-    index = default if output is None else output_of(model, output)
-    result = explain_blocks(model, [encoded])
+    encoded = _encoded_row(fitted, X, check_scalar(row, "row", Integral, min_val=0))
+    answer = answers(fitted, encoded)[0]
+    default = int(answer.argmax()) if fitted.task.classes else 0
+    index = default if output is None else output_of(fitted.task, output)
+    result = explain_blocks(fitted, [encoded])
     values, base = result.values.reshape(-1, len(answer))[:, index], result.base_values.ravel()[index]
     order = np.argsort(-np.abs(values), kind="stable")
     shown = order if len(order) <= top + 1 else order[:top]
     steps = list(values[shown])
-    labels = [f"{shorten(result.feature_names[c], 30)} = {_value_text(model, encoded[0], c)}" for c in shown]
+    labels = [f"{shorten(result.feature_names[c], 30)} = {_value_text(fitted, encoded[0], c)}" for c in shown]
     if len(shown) < len(order):
         steps.append(values[order[top:]].sum())
         labels.append(f"{len(order) - top:,} other columns")
     ax = axes_or_new(ax, 6.4, 1.2 + 0.32 * len(steps))
     spread = _draw_steps(ax, base, np.array(steps[::-1]), labels[::-1])
-    name = shorten(answer_names(model)[index])
+    name = shorten(fitted.task.answer_titles[index])
     ax.set_title(f"{name} = {number_text(answer[index], spread)}", loc="left", **LITERAL)
     ax.set_xlabel(f"From the mean, {number_text(base, spread)}, to this row's prediction")
     return ax
 
 
-def _encoded_row(model: Any, X: Any, row: int) -> np.ndarray:
+def _encoded_row(model: Model[Supervised], X: Data, row: int) -> np.ndarray:
     first = 0
-    for block in model.schema_.encode(X):
+    for block in model.schema.encode(X):
         if row < first + block.shape[0]:
             return dense(block[row - first : row - first + 1])
         first += block.shape[0]
     raise ValueError(f"X has {first:,} rows, so there is no row {row:,}.")
 
 
-def _value_text(model: Any, encoded: np.ndarray, column: int) -> str:
-    schema = model.schema_
-    feature = schema.column_of_feature.searchsorted(column)
+def _value_text(model: Model[Supervised], encoded: np.ndarray, column: int) -> str:
+    schema = model.schema
+    feature = int(schema.first_features[column])
     value, kind = encoded[feature], schema.columns[column].kind
     if kind == "category" and np.isnan(value):
         return "missing or unseen"
@@ -76,7 +79,7 @@ def _value_text(model: Any, encoded: np.ndarray, column: int) -> str:
     return shorten(schema.describe_value(feature, value), 26)
 
 
-def _draw_steps(ax: Any, base: float, steps: np.ndarray, labels: list[str]) -> float:
+def _draw_steps(ax: Axes, base: float, steps: np.ndarray, labels: list[str]) -> float:
     """Draw bars from the bottom up, each starting where the last ended; return the range they cover."""
     ends, places = base + np.cumsum(np.append(0, steps)), np.arange(len(steps))
     spread = float(np.ptp(ends))

@@ -1,16 +1,21 @@
 """Turn the forms of `class_weight` into a weight for each row."""
 
+from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from fastforest.engine.criteria import Target
-from fastforest.model.labels import number_classes
+from fastforest.model.tasks.labels import number_classes
+from fastforest.training.options import ClassWeight
 
 
 def weigh_classes(
-    class_weight: Any, classes: Any, target: Target, weights: np.ndarray | None, balances_counts: bool
+    class_weight: ClassWeight,
+    classes: Sequence[np.ndarray],
+    target: Target,
+    weights: np.ndarray | None,
+    balances_counts: bool,
 ) -> np.ndarray:
     """Return sample weights times the weight of each row's class in each output.
 
@@ -29,7 +34,7 @@ def weigh_classes(
     return product
 
 
-def rows_with_weight(class_weight: Any, y: np.ndarray) -> np.ndarray | None:
+def rows_with_weight(class_weight: ClassWeight, y: np.ndarray) -> np.ndarray | None:
     """Mark the rows none of whose classes has zero weight, or return None if no class has."""
     if not isinstance(class_weight, dict | list):
         return None
@@ -41,10 +46,10 @@ def rows_with_weight(class_weight: Any, y: np.ndarray) -> np.ndarray | None:
     return np.logical_and.reduce(masks) if masks else None
 
 
-def _by_output(class_weight: Any, n_outputs: int) -> list[Any]:
+def _by_output(class_weight: ClassWeight, n_outputs: int) -> list:
     if isinstance(class_weight, str):
         return [class_weight] * n_outputs
-    by_output = class_weight if isinstance(class_weight, list) else [class_weight]
+    by_output: list = class_weight if isinstance(class_weight, list) else [class_weight]
     if isinstance(class_weight, list) != (n_outputs > 1) or not all(isinstance(d, dict) for d in by_output):
         raise ValueError("class_weight must be a dict for one output, and a list of dicts for multi-output.")
     if len(by_output) != n_outputs:
@@ -62,7 +67,7 @@ def _balancing(numbers: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1))
 
 
-def _listed(given: dict[Any, float], classes: np.ndarray) -> np.ndarray:
+def _listed(given: Mapping[object, float], classes: np.ndarray) -> np.ndarray:
     """Look up each class. A fold may lack a class, but a key that stands in for no class is a slip."""
     unlisted = [label for label in classes if label not in given]
     if unlisted and len(classes) - len(unlisted) != len(given):

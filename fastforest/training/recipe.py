@@ -3,19 +3,17 @@
 A tree depends on its seed and on its in-bag rows in their order, so both ways give the same tree.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from fastforest.data.aliases import Ranks
 from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.growth import Features, ForestBuilder, Grown, Sampler, Settings
 from fastforest.engine.growth.workspace import largest_tree
 from fastforest.engine.trees.forest import join_forests
-
-Report = Callable[[int], object]
+from fastforest.training.progress import Report
 
 _CELLS_PER_WORKER = 2**14  # trees times rows times candidates; fewer do not repay waking a thread
 _MOST_BYTES_PER_LEAF = 44  # two nodes of 10 bytes, 12 for its rows, weight and impurity, 12 for its entries
@@ -30,7 +28,7 @@ class Recipe:
     settings: Settings
     sampler: Sampler
 
-    def grow(self, ranks: Any, seeds: np.ndarray, n_workers: int = 1, report: Report = int) -> Grown:
+    def grow(self, ranks: Ranks, seeds: np.ndarray, n_workers: int = 1, report: Report = int) -> Grown:
         """Grow a tree for each seed on the ranks of all rows."""
         n_cells = len(seeds) * self.sampler.max_rows * self.settings.max_features
         n_workers = min(n_workers, len(seeds), 1 + n_cells // _CELLS_PER_WORKER)
@@ -46,7 +44,7 @@ class Recipe:
 
     def on_rows(self, rows: np.ndarray) -> "Recipe":
         """Return the recipe for ranks that hold only `rows`, and for the trees that draw no others."""
-        sampler: Any = _SamplerOfRows(self.sampler, rows)
+        sampler = _SamplerOfRows(self.sampler, rows)
         return Recipe(
             self.features, Target(self.target.values[rows], self.target.n_classes), self.settings, sampler
         )
@@ -58,7 +56,7 @@ class Recipe:
         return _MOST_BYTES_PER_LEAF * n_leaves + 12 * n_values + 2 * int(self.features.n_levels.sum())
 
 
-class _SamplerOfRows:
+class _SamplerOfRows(Sampler):
     """Stands in for a sampler, with a column for each of only some rows."""
 
     def __init__(self, sampler: Sampler, rows: np.ndarray) -> None:

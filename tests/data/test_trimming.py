@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastforest as ff
 from fastforest import inspection
 from fastforest.io.archive import read_archive
-from fastforest.training.warm_start import Trees
+from fastforest.model.model import Model
 
 N = 1500
 
@@ -38,9 +38,9 @@ def people(seed):
 def test_trimming_changes_no_leaf(kind, depth, monkeypatch):
     (X, y), (others, _) = people(0), people(1)
     trimmed = kind(6, max_depth=depth, max_features=2, random_state=0).fit(X, y)
-    monkeypatch.setattr(Trees, "trimmed", lambda trees, *_: trees)
+    monkeypatch.setattr(Model, "trimmed", lambda model, **_: model)
     whole = kind(6, max_depth=depth, max_features=2, random_state=0).fit(X, y)
-    assert len(trimmed.bins_.edges) < len(whole.bins_.edges)
+    assert len(trimmed.model_.bins.edges) < len(whole.model_.bins.edges)
     for rows in X, others:
         assert_array_equal(trimmed.apply(rows), whole.apply(rows))
 
@@ -57,8 +57,12 @@ def test_trimming_changes_no_leaf(kind, depth, monkeypatch):
 def test_a_model_has_no_more_edges_and_places_than_splits(model):
     X, y = people(0)
     model.fit(X, y)
-    forest, schema, n_splits = model.forest_, model.schema_, np.count_nonzero(model.forest_.child > 0)
-    assert (np.diff(model.bins_.edge_start) - 1)[schema.n_levels == 0].sum() <= n_splits
+    forest, schema, n_splits = (
+        model.model_.forest,
+        model.schema_,
+        np.count_nonzero(model.model_.forest.child > 0),
+    )
+    assert (np.diff(model.model_.bins.edge_start) - 1)[schema.n_levels == 0].sum() <= n_splits
     assert sum(len(column.anchors) for column in schema.columns) <= 2 * n_splits
     assert all(len(set(places)) <= 8 for places in forest.level_order)
     assert b"@mail" not in pickle.dumps(model)

@@ -147,7 +147,7 @@ def test_the_parts_of_a_timestamp_do_not_predict_it():
     X = table_of(*PAIRS[9], IS_GAP)
     model = imputer().fit(X)
     assert model.schema_.n_features > 2
-    assert all(not (forests[1].feature_code >> 1).any() for forests in model.rounds_)
+    assert all(not (forests[1].feature_code >> 1).any() for forests in model.fit_.rounds)
 
 
 def test_codes_and_many_levels_are_filled_with_a_level():
@@ -173,7 +173,7 @@ def test_set_output_converts_an_arrow_table():
 @pytest.mark.parametrize(("max_samples", "n_draws"), [("auto", 20_000), (None, 25_000), (0.1, 2500)])
 def test_trees_draw_at_most_20000_rows_by_default(max_samples, n_draws):
     model = imputer(n_estimators=1, max_samples=max_samples).fit(np.arange(25_000.0)[:, None])
-    assert model.rounds_[0][0].leaf_weight.sum() == n_draws
+    assert model.fit_.rounds[0][0].leaf_weight.sum() == n_draws
 
 
 def test_other_columns_of_a_csv_file_stay_as_written(tmp_path):

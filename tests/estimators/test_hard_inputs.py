@@ -70,7 +70,7 @@ def test_sums_do_not_drift_over_twenty_million_rows():
     y = 1000 + rng.random(len(x)) / 2 + x / 2
     model = RandomForestRegressor(1, bootstrap=False, n_jobs=1).fit(x[:, None], y)
     np.testing.assert_allclose(model.predict([[0], [1]]), [y[x == 0].mean(), y[x == 1].mean()], rtol=1e-12)
-    assert model.forest_.leaf_rows.sum() == len(x)
+    assert model.model_.forest.leaf_rows.sum() == len(x)
 
 
 @pytest.mark.parametrize("x", [[0, 1, np.inf, np.nan], [-np.inf, 0, np.inf, np.nan]])
@@ -81,7 +81,7 @@ def test_infinity_and_missing_are_values_of_their_own(x):
 def test_missingness_alone_can_split():
     model = exact([0, 0, 0, np.nan, np.nan], list("aaabb"), RandomForestClassifier)
     assert list(model.predict([[0], [np.nan], [-5], [5]])) == list("abaa")
-    assert len(model.forest_.child) == 3 * 3
+    assert len(model.model_.forest.child) == 3 * 3
 
 
 def test_exclusive_or_is_fitted():
@@ -131,14 +131,14 @@ def test_balancing_many_outputs_keeps_every_drawn_row():
     model = RandomForestClassifier(2, max_depth=2, class_weight="balanced_subsample", random_state=0).fit(
         X, Y
     )
-    assert model.forest_.leaf_rows.sum() == sum(len(set(rows)) for rows in model.estimators_samples_)
+    assert model.model_.forest.leaf_rows.sum() == sum(len(set(rows)) for rows in model.estimators_samples_)
     np.testing.assert_allclose(model.predict_proba(X)[0].sum(axis=1), 1)
 
 
 def test_a_random_split_on_missingness_sends_all_values_one_way():
     X, y = np.array([[0, 0], [0, np.nan], [1, 5], [1, 9]]), [0.0, 1.0, 100.0, 100.0]
     model = ExtraTreesRegressor(30, random_state=0).fit(X, y)
-    by_group = model.forest_.feature_code[model.forest_.node_start[:-1]] >> 1 == 0
+    by_group = model.model_.forest.feature_code[model.model_.forest.node_start[:-1]] >> 1 == 0
     leaves = model.apply([[0, 0], [0, 9]])[:, by_group]
     assert by_group.any()
     np.testing.assert_array_equal(leaves[0], leaves[1])

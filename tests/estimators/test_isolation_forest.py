@@ -46,7 +46,7 @@ def test_distance_counts_and_not_only_order(far):
 def test_more_cuts_than_ranks_keep_the_outlier_apart():
     X = np.append(np.random.default_rng(0).random(70_000), 50)[:, None]
     model = IsolationForest(n_estimators=12, max_samples=1.0, random_state=0).fit(X)
-    assert len(model.forest_.child) > 2 * 66_000
+    assert len(model.model_.forest.child) > 2 * 66_000
     scores = model.score_samples(X)
     assert scores[-1] < -0.9 < scores[:-1].min()
 
@@ -70,7 +70,7 @@ def test_an_identifier_column_makes_no_row_abnormal():
 def test_leaves_hold_the_rows_that_reach_them():
     X = mixed_table(200)[0]
     model = IsolationForest(n_estimators=20, random_state=0).fit(X)
-    forest = model.forest_
+    forest = model.model_.forest
     leaves = forest.leaf_start[:-1] + ~forest.child[forest.node_start[:-1] + model.apply(X)]
     np.testing.assert_array_equal(
         np.bincount(leaves.ravel(), minlength=forest.leaf_start[-1]), forest.leaf_rows

@@ -118,7 +118,7 @@ def test_integers_that_a_float_would_merge_stay_apart_beside_a_float_column():
 
 
 def test_each_tree_keeps_to_its_own_subset_of_features():
-    forest = RandomForestRegressor(20, max_features_per_tree=2, random_state=0).fit(X, VALUES).forest_
+    forest = RandomForestRegressor(20, max_features_per_tree=2, random_state=0).fit(X, VALUES).model_.forest
     trees = [forest.select(number, number + 1) for number in range(20)]
     subsets = {frozenset(one.feature_code[one.child > 0] // 2) for one in trees}
     assert set(map(len, subsets)) == {2}

@@ -53,7 +53,7 @@ def test_saved_and_pickled_models_agree(tmp_path):
 @pytest.mark.parametrize("array", [0, 1])
 def test_damaged_leaves_are_refused(tmp_path, array):
     model = fitted()
-    model.leaf_targets_[0][array][5] = 10**6
+    model.model_.leaf_targets[0][array][5] = 10**6
     model.save(tmp_path / "model.forest")
     with pytest.raises(ValueError, match="damaged"):
         load(tmp_path / "model.forest")

@@ -25,7 +25,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastforest
 from fastforest import RandomForestClassifier, RandomForestRegressor
-from fastforest.training.settings import count_workers
+from fastforest.model.workers import count_workers
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(240, 5)), columns=list("abcde"))
 VALUES = X["a"] + X["c"]

@@ -54,7 +54,7 @@ def test_batches_read_a_stream_no_further_than_they_need(monkeypatch):
 
 
 def test_batches_name_each_output_and_class(monkeypatch):
-    monkeypatch.setattr("fastforest.model.batches._VALUES_PER_BATCH", 500)
+    monkeypatch.setattr("fastforest.model.batches.VALUES_PER_BLOCK", 500)
     model = RandomForestClassifier(3).fit(TABLE, ["y", "z"])
     batches = list(model.predict_batches(TABLE, keep=["x"], probabilities=True))
     table = pa.Table.from_batches(batches)

@@ -35,7 +35,7 @@ def test_saved_and_pickled_models_answer_alike(model, tmp_path):
 
 def test_an_imputer_with_trees_for_other_columns_is_not_loaded(tmp_path):
     model = ForestImputer(2).fit(np.eye(8))
-    model.rounds_[0][0] = ForestImputer(2).fit(np.eye(9)).rounds_[0][0]
+    model.fit_.rounds[0][0] = ForestImputer(2).fit(np.eye(9)).fit_.rounds[0][0]
     model.save(tmp_path / "model.forest", keep_rows=True)
     with pytest.raises(ValueError, match="damaged"):
         load(tmp_path / "model.forest")

@@ -44,7 +44,7 @@ def test_on_other_data_each_tree_is_the_one_grown_on_its_own_data():
     model = pickle.loads(pickle.dumps(model))
     for number, batch in enumerate(batches):
         alone = RandomForestRegressor(12, random_state=0).fit(*batch)
-        edges = alone.bins_.edges.clip(max=1e301)[:, None].repeat(3, axis=1)
+        edges = alone.model_.bins.edges.clip(max=1e301)[:, None].repeat(3, axis=1)
         probes = np.vstack([edges, np.nextafter(edges, np.inf), *(X for X, _ in batches)])
         trees = slice(4 * number, 4 * number + 4)
         assert_array_equal(model.apply(probes)[:, trees], alone.apply(probes)[:, trees])

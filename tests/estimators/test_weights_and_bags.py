@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import mean_absolute_error, r2_score
 
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
+from fastforest.training.labelled import read_rows
 
 X = np.random.default_rng(0).normal(size=(500, 4))
 VALUES = 100 + X[:, 0]
@@ -50,14 +51,14 @@ def test_rows_of_zero_weight_are_as_if_absent(n_kept, options):
     kept = np.random.default_rng(1).permutation(len(X)) < n_kept
     weighted = RandomForestRegressor(5, random_state=0, **options).fit(X, np.where(kept, VALUES, 1e9), kept)
     absent = RandomForestRegressor(5, random_state=0, **options).fit(X[kept], VALUES[kept])
-    assert_array_equal(weighted.bins_.edges, absent.bins_.edges)
+    assert_array_equal(weighted.model_.bins.edges, absent.model_.bins.edges)
     assert_array_equal(weighted.predict(X), absent.predict(X))
 
 
 def test_a_class_of_zero_weight_shapes_neither_bins_nor_levels():
     table = pa.table({"x": [0.0, 1, 2, 10], "kind": list("azza"), "y": ["low", "void", "void", "high"]})
     tree = DecisionTreeClassifier(class_weight={"void": 0}).fit(table, "y")
-    assert tree._read(table, "y").schema.columns[1].levels == ("a",)
+    assert read_rows(tree, table, "y").schema.columns[1].levels == ("a",)
     assert tree.predict(pa.table({"x": [4.9, 5.1], "kind": list("aa")})).tolist() == ["low", "high"]
 
 

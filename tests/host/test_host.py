@@ -10,7 +10,7 @@ import pytest
 from numba.np.ufunc import parallel
 
 from fastforest.engine.runtime import host
-from fastforest.training.memory import free_bytes
+from fastforest.training.memory.limits import free_bytes
 
 AFTER_DASK = """
 from distributed import Client

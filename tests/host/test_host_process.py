@@ -15,8 +15,8 @@ from fastforest import RandomForestClassifier, RandomForestRegressor
 from fastforest.data.ranks import ranking
 from fastforest.engine.growth import builder
 from fastforest.engine.runtime.threads import map_in_threads
-from fastforest.training import settings as parameters
-from fastforest.training.settings import count_workers
+from fastforest.model import workers
+from fastforest.model.workers import count_workers
 
 X = np.random.default_rng(0).normal(size=(3000, 6))
 
@@ -108,7 +108,7 @@ def test_a_memory_error_keeps_the_earlier_model(monkeypatch):
 )
 def test_a_refit_during_a_prediction_leaves_it_the_earlier_model(monkeypatch, kind, call):
     model = kind(3).fit(X, 1 * (X[:, 0] > 0))
-    expected, earlier, bounded = call(model), model.forest_, ranking._bounded
+    expected, earlier, bounded = call(model), model.model_.forest, ranking._bounded
 
     def rank_and_refit(blocks):
         monkeypatch.undo()
@@ -117,7 +117,7 @@ def test_a_refit_during_a_prediction_leaves_it_the_earlier_model(monkeypatch, ki
 
     monkeypatch.setattr(ranking, "_bounded", rank_and_refit)
     assert np.array_equal(call(model), expected)
-    assert model.forest_ is not earlier
+    assert model.model_.forest is not earlier
 
 
 def test_work_goes_on_where_no_thread_can_be_started(monkeypatch):
@@ -138,8 +138,8 @@ def test_an_error_in_a_helper_thread_reaches_the_caller():
 
 @pytest.fixture
 def sixteen_cores(monkeypatch):
-    monkeypatch.setattr(parameters, "_usable_cores", parameters._usable_cores.__wrapped__)
-    monkeypatch.setattr(parameters.numba.config, "NUMBA_NUM_THREADS", 16)
+    monkeypatch.setattr(workers, "_usable_cores", workers._usable_cores.__wrapped__)
+    monkeypatch.setattr(workers.numba.config, "NUMBA_NUM_THREADS", 16)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 16)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 

@@ -12,7 +12,7 @@ X, Y = mixed_table()
 
 @pytest.mark.parametrize("n_trees", [1, 7, 12])
 def test_each_point_is_the_smaller_forest(monkeypatch, n_trees):
-    monkeypatch.setattr("fastforest.training.out_of_bag._BAG_CELLS", 1500)
+    monkeypatch.setattr("fastforest.training.out_of_bag.BAG_CELLS", 1500)
     weights = np.arange(300) % 3
     curve = oob_curve(RandomForestRegressor(12, random_state=0).fit(X, Y, weights), X, Y)
     smaller = RandomForestRegressor(n_trees, random_state=0, oob_score=True).fit(X, Y, weights)

@@ -68,7 +68,7 @@ def test_out_of_bag_uses_only_trees_that_left_the_row_out():
     counted = is_out.any(axis=0)
 
     def score(frame):
-        forest, nodes = model.forest_, model.apply(frame).T + model.forest_.node_start[:-1, None]
+        forest, nodes = model.model_.forest, model.apply(frame).T + model.model_.forest.node_start[:-1, None]
         values = forest.value[forest.leaf_start[:-1, None] + ~forest.child[nodes]]
         return r2_score(Y[counted], (values * is_out).sum(axis=0)[counted] / is_out.sum(axis=0)[counted])
 
@@ -95,7 +95,7 @@ def test_passes_and_threads_change_nothing(monkeypatch, oob):
     model, y = fitted("three", n_jobs=2), TARGETS["three"](Y)
     expected = permutation_importance(model, X, y, oob=oob, random_state=0).importances
     monkeypatch.setattr(permutation, "_CHANGES_PER_PASS", 2000)
-    monkeypatch.setattr("fastforest.training.out_of_bag._BAG_CELLS", 1200)
+    monkeypatch.setattr("fastforest.training.out_of_bag.BAG_CELLS", 1200)
     result = permutation_importance(model.set_params(n_jobs=1), X, y, oob=oob, random_state=0)
     np.testing.assert_array_equal(result.importances, expected)
 

@@ -86,7 +86,7 @@ def test_sampled_sums_of_squares_are_unbiased():
     X, y = mixed_table(600)
     model, groups = IsolationForest(n_estimators=20, random_state=0).fit(X), (y > 1).astype(np.int32)
     exact = ((shared_leaves(model, X) / 20) ** 2 * (groups[:, None] == groups)).sum(axis=1)
-    ratios = squared_proximities(model.forest_, model.apply(X), groups, 32, 2) / exact
+    ratios = squared_proximities(model.model_.forest, model.apply(X), groups, 32, 2) / exact
     assert ratios.mean() == pytest.approx(1, abs=0.02)
     assert 0 < ratios.std() < 0.15
 

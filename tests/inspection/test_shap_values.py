@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from fastforest.inspection import shap_values
-from fastforest.training.settings import count_workers
+from fastforest.model.workers import count_workers
 
 
 def expected_given(nodes, columns, row, known, node=0):
@@ -155,7 +155,7 @@ def test_a_row_alone_gets_the_bits_that_it_gets_in_a_batch(n_classes):
 def test_a_refit_is_explained_anew_and_frees_the_old_trees():
     X, y = mixed_table()
     model = RandomForestRegressor(3, random_state=0).fit(X, y)
-    values, old = shap_values(model, X).values, weakref.ref(model.forest_)
+    values, old = shap_values(model, X).values, weakref.ref(model.model_.forest)
     assert_allclose(shap_values(model.fit(X, 2 * y), X).values, 2 * values, atol=1e-12)
     assert old() is None
 

@@ -46,7 +46,7 @@ def test_a_curve_makes_dense_only_the_columns_that_each_tree_uses(monkeypatch):
     wide = sparse.hstack([sparse.csr_array((200, 20_000)), X.multiply(np.resize([1, -1], 60))], format="csr")
     model = RandomForestRegressor(3, random_state=0).fit(wide, Y)
     expected = oob_curve(model, wide.toarray(), Y).error
-    monkeypatch.setattr("fastforest.estimators.labelled.check_training_rows", lambda *_: None)
+    monkeypatch.setattr("fastforest.training.rows.Fit.check_training_rows", lambda *_: None)
     tracemalloc.start()
     error = oob_curve(model, wide, Y).error
     peak = tracemalloc.get_traced_memory()[1]

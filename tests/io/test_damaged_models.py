@@ -45,7 +45,7 @@ def loaded_or_none(path):
 
 def assert_safe(model):
     """Walk every tree by indexing NumPy arrays, which checks bounds, and then use the kernels."""
-    forest, n_bins = model.forest_, np.diff(model.bins_.edge_start)
+    forest, n_bins = model.model_.forest, np.diff(model.model_.bins.edge_start)
     for tree in range(forest.n_trees):
         nodes, leaves = [int(forest.node_start[tree])], []
         for node in nodes:
@@ -59,6 +59,10 @@ def assert_safe(model):
             leaves += [~child] if child < 0 else []
         assert sorted(leaves) == list(range(len(forest.leaf_values(tree))))
     assert len(model.predict(TABLE)) == len(TABLE)
+
+
+def alter(estimator, **parts):
+    estimator.fit_ = replace(estimator.fit_, model=replace(estimator.model_, **parts))
 
 
 def with_header(path, change):
@@ -163,20 +167,20 @@ def test_pickles_are_checked_too(model):
     with pytest.raises(ModelFileError, match="version 3"):
         type(model)().__setstate__(model.__getstate__() | {"version": 3})
     broken = pickle.loads(pickle.dumps(model))
-    broken.forest_ = replace(model.forest_, child=model.forest_.child * 1000)
+    alter(broken, forest=replace(model.model_.forest, child=model.model_.forest.child * 1000))
     with pytest.raises(ModelFileError, match="structure of a tree"):
         pickle.loads(pickle.dumps(broken))
 
 
 def test_class_counts_must_agree_with_the_classes():
     model = RandomForestClassifier(3).fit(TABLE, np.arange(60) % 3)
-    model.n_classes_ = 2
-    with pytest.raises(ModelFileError, match="n_classes_"):
+    alter(model, task=replace(model.model_.task, classes=[np.arange(2)]))
+    with pytest.raises(ModelFileError, match="the task"):
         pickle.loads(pickle.dumps(model))
 
 
 def test_quantile_runs_must_agree_with_the_leaves():
     model = RandomForestQuantileRegressor(3).fit(TABLE, np.arange(60))
-    model.forest_ = replace(model.forest_, leaf_rows=np.zeros_like(model.forest_.leaf_rows))
+    alter(model, forest=replace(model.model_.forest, leaf_rows=np.zeros_like(model.model_.forest.leaf_rows)))
     with pytest.raises(ModelFileError, match="starts"):
         pickle.loads(pickle.dumps(model))

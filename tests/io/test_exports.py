@@ -149,7 +149,7 @@ def test_values_that_float32_keeps_apart_or_no_split_separates_are_exported():
 def test_chance_neighbours_in_a_large_sample_do_not_stop_an_export():
     X = np.random.default_rng(0).random((30_000, 1))
     model = DecisionTreeRegressor().fit(X, X[:, 0])
-    assert len(model.float32_clashes_)
+    assert len(model.model_.float32_clashes)
     assert_allclose(model.to_sklearn().predict(X), X[:, 0], rtol=2**-22)
 
 

@@ -69,7 +69,7 @@ def test_a_model_comes_back_the_same(table, tmp_path, trip, model, target):
     np.testing.assert_array_equal(loaded.predict(table), model.predict(table), strict=True)
     np.testing.assert_array_equal(loaded.apply(table), model.apply(table))
     np.testing.assert_array_equal(loaded.feature_importances_, model.feature_importances_)
-    np.testing.assert_equal(loaded.sampling_, model.sampling_)
+    np.testing.assert_equal(loaded.fit_.rows.sampling, model.fit_.rows.sampling)
 
 
 @pytest.mark.parametrize(

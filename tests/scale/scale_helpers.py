@@ -38,11 +38,11 @@ def write_parts(table, folder, n_parts=3):
 
 def assert_same_model(model, expected):
     assert model.schema_ == expected.schema_
-    assert model.fingerprint_ == expected.fingerprint_
-    assert np.array_equal(model.bins_.edges, expected.bins_.edges)
-    for field in fields(expected.forest_):
-        assert np.array_equal(*(getattr(m.forest_, field.name) for m in (model, expected))), field.name
+    assert model.fit_.rows.digests == expected.fit_.rows.digests
+    assert np.array_equal(model.model_.bins.edges, expected.model_.bins.edges)
+    for field in fields(expected.model_.forest):
+        assert np.array_equal(*(getattr(m.model_.forest, field.name) for m in (model, expected))), field.name
     assert vars(model).keys() == vars(expected).keys()
-    for name in ("importance_sums_", "oob_score_", "oob_prediction_", "oob_decision_function_"):
+    for name in ("feature_importances_", "oob_score_", "oob_prediction_", "oob_decision_function_"):
         if hasattr(expected, name):
             assert np.array_equal(getattr(model, name), getattr(expected, name), equal_nan=True), name

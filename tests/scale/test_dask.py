@@ -141,7 +141,7 @@ def test_a_partition_that_comes_back_different_is_refused():
 def test_a_bad_fit_is_refused(client, folder, model, y, error, message):
     with pytest.raises(error, match=message):
         fastforest.dask.fit(model, folder, y)
-    assert not hasattr(model, "forest_")
+    assert not hasattr(model, "fit_")
 
 
 def test_bad_data_is_refused_before_anything_is_computed(client, folder):

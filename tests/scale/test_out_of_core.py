@@ -13,7 +13,8 @@ from fastforest.data.encoding import blocks
 from fastforest.data.sources import files
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Sampler
-from fastforest.training import memory, out_of_core
+from fastforest.training.memory import limits as memory
+from fastforest.training.memory import out_of_core
 from fastforest.training.recipe import Recipe
 
 X = np.random.default_rng(0).normal(size=(4000, 10))
@@ -30,7 +31,7 @@ def groups(monkeypatch):
     for module in blocks, files:
         monkeypatch.setattr(module, "HOLD_BYTES", 0)
     monkeypatch.setattr(limits, "BLOCK_BYTES", 2**16)
-    monkeypatch.setattr(out_of_core, "_BAG_CELLS", 2**12)
+    monkeypatch.setattr(out_of_core, "BAG_CELLS", 2**12)
     sizes, on_rows = [], Recipe.on_rows
     monkeypatch.setattr(Recipe, "on_rows", lambda self, rows: sizes.append(len(rows)) or on_rows(self, rows))
     return sizes
@@ -52,7 +53,7 @@ def test_groups_of_trees_make_the_same_forest(folder, groups, kind, y, options, 
     assert not groups
     assert_same_model(kind(45, max_memory="50kB", **options).fit(folder, y, weights), expected)
     assert len(groups) >= 12
-    assert max(groups) <= 50_000 / (2 * expected.forest_.n_features + 24)
+    assert max(groups) <= 50_000 / (2 * expected.model_.forest.n_features + 24)
 
 
 def test_a_warm_start_may_stream(groups):
@@ -106,7 +107,10 @@ def test_a_bad_max_memory_is_refused(given):
 def test_a_limit_that_no_tree_fits_in_names_the_sample_that_would():
     with pytest.raises(MemoryError, match=r"take 80\.0 kB.*max_samples.*up to 1,136 rows"):
         RandomForestRegressor(max_memory="50kB").fit(X, X[:, 0])
-    assert RandomForestRegressor(2, max_memory="50kB", max_samples=1136).fit(X, X[:, 0]).forest_.n_trees == 2
+    assert (
+        RandomForestRegressor(2, max_memory="50kB", max_samples=1136).fit(X, X[:, 0]).model_.forest.n_trees
+        == 2
+    )
 
 
 def test_a_quantile_forest_needs_all_ranks():

@@ -7,7 +7,6 @@ features, and every other column one. A *block* is a matrix of rows by features,
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,12 +19,6 @@ from fastforest.data.sources.matrices import MatrixSource, matrix_blocks
 from fastforest.data.sources.source import Source, generated_names, regroup
 from fastforest.data.sources.table import open_source
 from fastforest.data.text import Reading
-
-
-class Encoded(NamedTuple):
-    """A block that a schema has already made, which `Schema.encode` passes through."""
-
-    block: Block
 
 
 class Schema:
@@ -145,8 +138,6 @@ class Schema:
 
     def encode(self, X: Data, owner: str = "the model") -> Iterator[Block]:
         """Return the blocks of data to predict on, in row order. `owner` names the model in errors."""
-        if isinstance(X, Encoded):
-            return iter([X.block])
         if type(X) is pa.Table and len(X) == 1 and X.schema.names == self._names:
             return iter([self._encode_table(X)])  # there is nothing to match or regroup
         source = open_source(X)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from fastforest.data.aliases import Block
+from fastforest.data.aliases import Block, Ranks
 from fastforest.data.dataset import Dataset
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins, learn_bins
@@ -21,7 +21,6 @@ from fastforest.engine.runtime.pointers import scratch
 from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
 
-Ranks: TypeAlias = np.ndarray | SparseRanks
 # `Ranks`, too. Not the union, since a caller with dense input knows that it gets a matrix.
 TrainingRanks: TypeAlias = Any
 

@@ -118,6 +118,12 @@ class Forest:
         """The tree that each node belongs to."""
         return np.repeat(np.arange(self.n_trees), np.diff(self.node_start))
 
+    def with_last_left_ranks(self, nodes: np.ndarray, ranks: np.ndarray) -> "Forest":
+        """Return the trees with other thresholds at some inner nodes."""
+        threshold = self.threshold.copy()
+        threshold[nodes] = ranks + self.missing_left[nodes]
+        return replace(self, threshold=threshold)
+
     def on_features(self, used: np.ndarray) -> "Forest":
         """Return the same trees for rows that hold only the sorted features `used`."""
         codes = split_code(used.searchsorted(self.features), self.missing_left).astype(

@@ -1,15 +1,19 @@
 """A model as an ONNX graph: its columns, a float64 matrix of slots, one tree ensemble, the answers."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from fastforest.data.aliases import Json
 from fastforest.data.encoding.columns import Column
-from fastforest.model.float32 import check_float32
+from fastforest.io.exports.float32 import check_float32
+from fastforest.model.model import Model
+from fastforest.model.tasks import Supervised
 from fastforest.model.tree_view import TreeView
 
 try:
-    from onnx import AttributeProto, ModelProto, TensorProto, helper, numpy_helper
+    from onnx import AttributeProto, ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("to_onnx needs the onnx package: pip install onnx") from error
 
@@ -35,36 +39,36 @@ class _Graph:
         self._taken.add(name)
         return name
 
-    def input(self, name: str, dtype: Any, *width: int) -> str:
+    def input(self, name: str, dtype: DTypeLike, *width: int) -> str:
         self.proto.input.append(_described(name, dtype, width))
         return name
 
-    def output(self, name: str, source: str, dtype: Any, *width: int) -> None:
+    def output(self, name: str, source: str, dtype: DTypeLike, *width: int) -> None:
         name = self._free(name)
         self.proto.node.append(helper.make_node("Identity", [source], [name]))
         self.proto.output.append(_described(name, dtype, width))
 
-    def constant(self, values: Any) -> str:
+    def constant(self, values: ArrayLike) -> str:
         name = self._free(f"constant_{len(self.proto.initializer)}")
         self.proto.initializer.append(numpy_helper.from_array(np.asarray(values), name))
         return name
 
-    def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
+    def add(self, operator: str, *inputs: str, **attributes: Json) -> str:
         name = self._free(f"{operator}_{len(self.proto.node)}")
         self.proto.node.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
 
-def _described(name: str, dtype: Any, width: tuple[int, ...]) -> Any:
+def _described(name: str, dtype: DTypeLike, width: tuple[int, ...]) -> ValueInfoProto:
     return helper.make_tensor_value_info(
         name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), ["n", *width]
     )
 
 
-def export(trees: TreeView, clashes: np.ndarray, classes: list[np.ndarray], dtype: np.dtype) -> ModelProto:
+def export(model: Model[Supervised], dtype: np.dtype) -> ModelProto:
     """Return the graph of a model whose numeric columns come as `dtype`."""
-    _check(trees, clashes, dtype)
-    schema = trees.schema
+    trees, schema, classes = TreeView(model), model.schema, model.task.classes
+    _check(trees, dtype)
     if schema.names is None and schema.is_plain:
         graph = _Graph(["X"])
         slots = graph.add("Cast", graph.input("X", dtype, schema.n_columns), to=TensorProto.DOUBLE)
@@ -85,14 +89,14 @@ def export(trees: TreeView, clashes: np.ndarray, classes: list[np.ndarray], dtyp
     )
 
 
-def _check(trees: TreeView, clashes: np.ndarray, dtype: np.dtype) -> None:
+def _check(trees: TreeView, dtype: np.dtype) -> None:
     schema, forest = trees.schema, trees.forest
     if dtype not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype}.")
-    size = _BYTES_PER_NODE * len(forest.child) + _BYTES_PER_VALUE * len(forest.value)
+    size = _BYTES_PER_NODE * forest.node_start[-1] + _BYTES_PER_VALUE * len(forest.value)
     if size + 4 * forest.level_order.size > _MAX_BYTES:
         raise ValueError(
-            f"With {len(forest.child):,} nodes, this model is past ONNX's limit of 2 GB. "
+            f"With {forest.node_start[-1]:,} nodes, this model is past ONNX's limit of 2 GB. "
             "Fit fewer trees, or smaller ones with min_samples_leaf."
         )
     columns = [schema.columns[index] for index in schema.column_of_feature]
@@ -105,7 +109,7 @@ def _check(trees: TreeView, clashes: np.ndarray, dtype: np.dtype) -> None:
                 "separates. Subtract an offset from it, round it or make it text before fitting."
             )
     is_rounded = np.array([column.kind == "number" and dtype == np.float32 for column in columns])
-    check_float32(trees, clashes, is_rounded, "Pass dtype='float64'.")
+    check_float32(trees, is_rounded, "Pass dtype='float64'.")
 
 
 def _slots_of(graph: _Graph, trees: TreeView, feature: int, dtype: np.dtype) -> str:
@@ -140,7 +144,11 @@ def _mean_values(graph: _Graph, trees: TreeView, slots: str) -> str:
     """Add the trees, and return the mean of their leaf values as float64."""
     forest, value = trees.forest, trees.forest.value
     # The operator rounds its result to float32, so an offset and a scale are applied after it.
-    offset = np.zeros(1) if trees.n_classes else np.clip(0, *np.quantile(trees.leaf_values, [0, 1], axis=0))
+    offset = (
+        np.zeros(1)
+        if trees.model.task.classes
+        else np.clip(0, *np.quantile(trees.leaf_values, [0, 1], axis=0))
+    )
     value = value.reshape(-1, len(offset)) - offset
     scale = np.ldexp(1.0, np.frexp(np.abs(value).max(axis=0))[1])
     thresholds = trees.thresholds(trees.schema.n_levels > 0)
@@ -166,9 +174,10 @@ def _mean_values(graph: _Graph, trees: TreeView, slots: str) -> str:
 
 def _numbering(trees: TreeView) -> dict[str, np.ndarray]:
     """Return the ensemble's integer attributes: how nodes link, and where each leaf value belongs."""
-    forest, tree, is_inner = trees.forest, trees.tree_of_node, ~trees.is_leaf
+    forest, tree, is_inner = trees.forest, trees.forest.tree_of_nodes, ~trees.is_leaf
     node, leaves = np.arange(len(tree)) - forest.node_start[tree], np.flatnonzero(trees.is_leaf)
-    leaves = leaves[np.argsort(forest.leaf_start[tree[leaves]] + ~forest.child[leaves], kind="stable")]
+    leaves = leaves[np.argsort(forest.leaf_start[tree[leaves]] + forest.leaf_numbers[leaves], kind="stable")]
+    left = forest.left_children - forest.node_start[tree]
     if len(forest.entry_start):
         owners, targets = leaves.repeat(np.diff(forest.entry_start)), forest.entry_column
     else:
@@ -177,16 +186,16 @@ def _numbering(trees: TreeView) -> dict[str, np.ndarray]:
         "nodes_treeids": tree,
         "nodes_nodeids": node,
         "nodes_featureids": trees.slot,
-        "nodes_truenodeids": is_inner * (node + forest.child),
-        "nodes_falsenodeids": is_inner * (node + forest.child + 1),
-        "nodes_missing_value_tracks_true": trees.missing_left,
+        "nodes_truenodeids": is_inner * left,
+        "nodes_falsenodeids": is_inner * (left + 1),
+        "nodes_missing_value_tracks_true": forest.missing_left,
         "target_treeids": tree[owners],
         "target_nodeids": node[owners],
         "target_ids": targets,
     }
 
 
-def _add_class_outputs(graph: _Graph, means: str, classes: list[np.ndarray]) -> None:
+def _add_class_outputs(graph: _Graph, means: str, classes: Sequence[np.ndarray]) -> None:
     if [len(labels) for labels in classes] == [2]:
         means = graph.add("Concat", graph.add("Sub", graph.constant(1.0), means), means, axis=1)
     first = 0

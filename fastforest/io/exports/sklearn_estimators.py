@@ -1,19 +1,21 @@
 """A model as scikit-learn's own estimator, and the encoding of the columns that it cannot take."""
 
 from copy import copy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.tree import BaseDecisionTree
 
+from fastforest.data.aliases import Block, Data, Facts, PerRow
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.ranking import rank_blocks
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.runtime.threads import map_in_threads
+from fastforest.io.exports.float32 import check_float32
 from fastforest.io.exports.sklearn_trees import build_tree, fitted_attributes, shared_parameters
-from fastforest.model.float32 import check_float32
+from fastforest.model.model import Model
+from fastforest.model.tasks import Supervised
 from fastforest.model.tree_view import TreeView
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -34,22 +36,18 @@ def _thresholds(tree: TreeView, in_ranks: np.ndarray) -> np.ndarray:
 
 
 def export(
-    kind: Any,
-    trees: TreeView,
-    clashes: np.ndarray,
-    parameters: dict[str, Any],
-    attributes: dict[str, Any],
-    n_workers: int,
-) -> Any:
+    model: Model[Supervised], kind: type[BaseEstimator], parameters: Facts, attributes: Facts
+) -> BaseEstimator:
     """Return a fitted tree or forest of the class `kind`, with `attributes` besides its nodes."""
+    trees = TreeView(model)
     in_ranks, n_slots = _is_instant(trees.schema) | (trees.schema.n_levels > 0), int(trees.slot_start[-1])
-    check_float32(trees, clashes, ~in_ranks, _REMEDY)
+    check_float32(trees, ~in_ranks, _REMEDY)
     if isinstance(parameters.get("monotonic_cst"), dict) or not trees.schema.is_plain:
         parameters = parameters | {"monotonic_cst": None}
     exported = kind(**shared_parameters(kind, parameters))
-    fitted = fitted_attributes(trees, n_slots)
+    fitted = fitted_attributes(model, n_slots)
 
-    def with_nodes(estimator: Any, index: int) -> Any:
+    def with_nodes(estimator: BaseDecisionTree, index: int) -> BaseDecisionTree:
         tree, slots = trees.tree(index), trees.slot[slice(*trees.forest.node_start[index : index + 2])]
         vars(estimator).update(fitted, tree_=build_tree(tree, slots, _thresholds(tree, in_ranks), n_slots))
         return estimator
@@ -63,7 +61,7 @@ def export(
         exported.estimators_ = map_in_threads(
             lambda index: with_nodes(copy(exported.estimator_), index),
             range(exported.n_estimators),
-            n_workers,
+            model.n_workers,
         )
     vars(exported).update(fitted | attributes)
     return exported
@@ -73,7 +71,7 @@ class ExportEncoder(TransformerMixin, BaseEstimator):
     """Turns any input of a model into the float32 matrix that its `to_sklearn` export takes.
 
     A category becomes a column for each tree, holding the level's place in that tree's order. A
-    timestamp becomes its rank among the training instants, followed by its hour, weekday and month
+    timestamp becomes its rank among the trees' thresholds, followed by its hour, weekday and month
     where the model uses them. Missing values are NaN, and infinity is the largest float32.
 
     Attributes
@@ -99,17 +97,17 @@ class ExportEncoder(TransformerMixin, BaseEstimator):
         """The position of the model's column from which each output column comes."""
         return self.trees.schema.column_of_feature.repeat(np.diff(self.trees.slot_start))
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Data, y: PerRow = None) -> Self:
         """Do nothing: the encoding is the model's."""
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Data) -> np.ndarray:
         """Return the encoding of `X`, which may be anything that the model's `predict` takes."""
         return np.concatenate([self._encode(block) for block in self.trees.schema.encode(X)])
 
-    def _encode(self, block: Any) -> np.ndarray:
+    def _encode(self, block: Block) -> np.ndarray:
         trees, starts = self.trees, self.trees.slot_start
-        block = block.toarray() if sparse.issparse(block) else block
+        block = block if isinstance(block, np.ndarray) else block.toarray()
         out = np.empty((len(block), starts[-1]), np.float32)
         out[:, starts[:-1]] = block.clip(-_LARGEST, _LARGEST)
         if trees.schema.is_plain:
@@ -122,7 +120,7 @@ class ExportEncoder(TransformerMixin, BaseEstimator):
             out[:, starts[feature] : starts[feature + 1]] = places
         return out
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """Return the names of the output columns, such as "shop (tree 3)" and "date (hour)"."""
         schema, trees = self.trees.schema, range(self.trees.forest.n_trees)
         groups = (

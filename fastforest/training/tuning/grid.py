@@ -9,18 +9,21 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import clone
-from sklearn.utils._param_validation import validate_parameter_constraints
 
-from fastforest.engine.runtime.randomness import derive_seeds
-from fastforest.estimators.base import Training
-from fastforest.model.scoring import Truth, score_means
+from fastforest.data.aliases import Facts
+from fastforest.engine.criteria import CRITERIA
+from fastforest.model.scoring import Scoring, score_values
+from fastforest.model.workers import count_workers
+from fastforest.training.fitting import Training, grow
+from fastforest.training.labelled import check_options, label, sampling_of
+from fastforest.training.options import Options
 from fastforest.training.out_of_bag import staged_means
-from fastforest.training.settings import count_workers, forest_seed
+from fastforest.training.parameters import check_values
+from fastforest.training.settings import tree_seeds
 from fastforest.training.tuning.duplicate_rows import samplers_for
 
 _NESTED = "n_estimators", "max_depth"
@@ -32,34 +35,34 @@ _TOTALS_PER_PASS = 2**24
 class Family:
     """An unfitted forest, and the numbers of the candidates at each depth and size within it."""
 
-    forest: Any
+    forest: Options
     members: dict[tuple[int, int], list[int]] = field(default_factory=dict)
 
 
-def _cuts_are_trees(forest: Any) -> bool:
+def _cuts_are_trees(forest: Options) -> bool:
     """Tell whether a cut tree is the shallower tree, with the mean of its leaves below each cut."""
     return (
         forest.max_leaf_nodes is None
         and forest.ccp_alpha == 0
         and forest.monotonic_cst is None
-        and forest.criterion != "absolute_error"
-        and getattr(forest, "voting", "soft") == "soft"
+        and CRITERIA[forest.criterion].sums_leaves
+        and forest.voting == "soft"
     )
 
 
-def checked_forest(estimator: Any, parameters: dict[str, Any]) -> Any:
+def checked_forest(estimator: Options, parameters: Facts) -> Options:
     """Return a copy of the estimator with these parameters, if it can be scored out of bag."""
     forest = clone(estimator).set_params(**clone(parameters, safe=False))
-    forest._check_parameters()
+    check_options(forest)
     if not forest.bootstrap:
         raise ValueError(f"OOBSearch needs a forest with bootstrap=True, and {forest!r} leaves no row out.")
     return forest
 
 
-def find_families(estimator: Any, candidates: list[dict[str, Any]]) -> list[Family]:
+def find_families(estimator: Options, candidates: list[Facts]) -> list[Family]:
     """Check every candidate, and divide them into families."""
-    forests: dict[Any, Any] = {}
-    families: dict[Any, Family] = {}
+    forests: dict[object, Options] = {}
+    families: dict[object, Family] = {}
     for number, candidate in enumerate(candidates):
         others = {name: value for name, value in candidate.items() if name not in _NESTED}
         # The type tells 1 from 1.0, which mean one feature and all of them.
@@ -70,57 +73,49 @@ def find_families(estimator: Any, candidates: list[dict[str, Any]]) -> list[Fami
         if key not in forests:
             forests[key] = checked_forest(estimator, candidate)
         nested = {name: candidate.get(name, getattr(estimator, name)) for name in _NESTED}
-        validate_parameter_constraints(estimator._parameter_constraints, nested, type(estimator).__name__)
+        check_values(estimator, nested)
         depth = min(nested["max_depth"] or _UNLIMITED, _UNLIMITED)
         family = families.setdefault((key, _cuts_are_trees(forests[key]) or -depth), Family(forests[key]))
         family.members.setdefault((int(depth), int(nested["n_estimators"])), []).append(number)
     return list(families.values())
 
 
-def encoded_for(forest: Any, training: Training) -> Training:
+def relabelled(forest: Options, training: Training) -> Training:
     """Return the same ranks with the weights that this forest's parameters give."""
-    target, weights, attributes = forest._encode_target(training.dataset)
-    return replace(training, target=target, weights=weights, attributes=attributes)
-
-
-def _truth(training: Training) -> Truth:
-    dataset, values = training.dataset, training.target.values
-    if (classes := training.attributes.get("classes_")) is None:
-        return Truth(values, values, [], dataset.sample_weight)
-    classes = classes if isinstance(classes, list) else [classes]
-    return Truth(dataset.y.reshape(values.shape), values, classes, dataset.sample_weight)
+    return replace(training, labelled=label(forest, training.labelled.dataset))
 
 
 class Results:
     """The scores and times of the candidates."""
 
-    def __init__(self, candidates: list[dict[str, Any]], scoring: Any, seed: int) -> None:
+    def __init__(self, candidates: list[Facts], scoring: Scoring, seed: int) -> None:
         self._candidates, self._scoring, self._seed = candidates, scoring, seed
         self._score, self._fit_time, self._score_time = np.zeros((3, len(candidates)))
 
-    def add(self, family: Family, training: Training, twins: np.ndarray | None) -> None:
+    def add(self, family: Family, training: Training, duplicates: np.ndarray | None) -> None:
         """Grow a family's largest forest and score its members, which share the time equally."""
         started, estimator = time.perf_counter(), family.forest
         depths, sizes = (sorted(set(values)) for values in zip(*family.members, strict=True))
         estimator.max_depth = None if depths[-1] == _UNLIMITED else depths[-1]
-        training = encoded_for(estimator, training)
-        sampler, seen = samplers_for(estimator._sampling(training), twins)
-        seed = self._seed if estimator.random_state is None else forest_seed(estimator.random_state)
-        seeds = derive_seeds(seed, np.arange(sizes[-1]))
-        forest = estimator._grow(training, sampler, seeds).forest
-        grown, truth = time.perf_counter(), _truth(training)
-        trees = forest, training.ranks, seen, seeds, count_workers(estimator.n_jobs)
+        training = relabelled(estimator, training)
+        sampler, seen = samplers_for(sampling_of(estimator, training.labelled), duplicates)
+        seeds = tree_seeds(
+            self._seed if estimator.random_state is None else estimator.random_state, sizes[-1]
+        )
+        forest = grow(estimator, training, sampler, seeds).forest
+        grown, task, truth = time.perf_counter(), training.labelled.task, training.labelled.truth
+        trees = forest, training.held_ranks, seen, seeds, count_workers(estimator.n_jobs)
         for cuts in _passes(depths, sampler.n_rows * forest.n_values):
             stages = staged_means(*trees, sizes, None if len(depths) == 1 else np.array(cuts))
             for size, stage in zip(sizes, stages, strict=True):
                 for depth, means in zip(cuts, np.hsplit(stage, len(cuts)), strict=True):
                     if numbers := family.members.get((depth, size)):
-                        self._score[numbers] = score_means(truth, means, self._scoring)
+                        self._score[numbers] = score_values(task, truth, means, self._scoring)
         numbers = [number for same in family.members.values() for number in same]
         self._fit_time[numbers] = (grown - started) / len(numbers)
         self._score_time[numbers] = (time.perf_counter() - grown) / len(numbers)
 
-    def table(self) -> dict[str, Any]:
+    def table(self) -> Facts:
         """Return the columns that ``GridSearchCV`` gives for one split. An undefined score ranks last."""
         names = sorted({name for candidate in self._candidates for name in candidate})
         falling = np.where(np.isnan(self._score), np.inf, -self._score)
@@ -143,7 +138,7 @@ def _passes(depths: list[int], totals_per_depth: int) -> Iterator[list[int]]:
     return (depths[first : first + step] for first in range(0, len(depths), step))
 
 
-def _parameter_column(candidates: list[dict[str, Any]], name: str) -> np.ma.MaskedArray:
+def _parameter_column(candidates: list[Facts], name: str) -> np.ma.MaskedArray:
     is_given = np.array([name in candidate for candidate in candidates])
     values = [candidate[name] for candidate in candidates if name in candidate]
     is_uniform = isinstance(values[0], Real) and len(set(map(type, values))) == 1

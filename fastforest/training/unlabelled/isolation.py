@@ -6,13 +6,16 @@ the model's bin edges: a rank tells exactly on which side of every cut a value l
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastforest.data.aliases import Block
 from fastforest.data.dataset import Dataset
 from fastforest.data.ranks.bins import Bins, learn_bins
-from fastforest.data.ranks.ranking import rank_training
+from fastforest.data.ranks.ranking import rank_blocks, rank_training
+from fastforest.data.ranks.recoding import on_schema, with_edges
+from fastforest.data.ranks.uniting import unite_schemas
 from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import WEIGHT
 from fastforest.engine.growth import ForestBuilder, Sampler, Settings
@@ -20,6 +23,11 @@ from fastforest.engine.growth.settings import WITHOUT_LABELS
 from fastforest.engine.ranks.binning import MAX_BINS
 from fastforest.engine.trees import isolation
 from fastforest.engine.trees.forest import Forest, join_forests, starts_of
+from fastforest.model.model import Model, join_rows
+from fastforest.model.tasks import Isolation
+from fastforest.training.progress import Report
+
+_TREES_PER_GROUP = 250  # at 256 rows each, every value that they draw gets a rank of its own
 
 
 class RawTrees(NamedTuple):
@@ -43,7 +51,50 @@ class _GivenBags(Sampler):
         return counts
 
 
-def draw_bags(dataset: Dataset, tree_seeds: np.ndarray, size: int, replaces: bool) -> np.ndarray:
+def grow_forest(
+    dataset: Dataset,
+    seeds: np.ndarray,
+    n_samples: int,
+    replaces: bool,
+    n_features: int,
+    n_workers: int,
+    report: Report,
+) -> tuple[Bins, Forest]:
+    """Grow a tree for each seed, on `n_samples` rows and `n_features` features of its own."""
+    parts = []
+    for first in range(0, len(seeds), _TREES_PER_GROUP):
+        group = seeds[first : first + _TREES_PER_GROUP]
+        parts.append(
+            _grow_group(
+                dataset, group, _draw_bags(dataset, group, n_samples, replaces), n_features, n_workers
+            )
+        )
+        report(len(group))
+    return _rank_cuts(parts, dataset.schema.n_levels)
+
+
+def join_isolation_models(old: Model[Isolation], new: Model[Isolation]) -> Model[Isolation]:
+    """Return the new model, with the old one's trees before its own. Their cuts may outnumber the ranks."""
+    old = old.trimmed()
+    schema = unite_schemas(old.encoding, new.encoding)
+    parts = [_raw_trees_of(model.recoded(on_schema(model.encoding, schema))) for model in (old, new)]
+    bins, forest = _rank_cuts(parts, schema.n_levels)
+    return replace(new, schema=schema, bins=bins, forest=forest)
+
+
+def find_offset(model: Model[Isolation], dataset: Dataset, contamination: float) -> float:
+    """Return the score below which that share of the training rows lies."""
+    model = model.recoded(on_schema(model.encoding, dataset.schema))
+    blocks = rank_blocks(dataset.blocks(), model.bins, model.n_workers)
+    scores = model.task.scores(join_rows(list(map(model.values_of_ranks, blocks))))
+    return float(
+        np.quantile(
+            scores if dataset.sample_weight is None else scores[dataset.sample_weight > 0], contamination
+        )
+    )
+
+
+def _draw_bags(dataset: Dataset, tree_seeds: np.ndarray, size: int, replaces: bool) -> np.ndarray:
     """Return each tree's rows, in time that follows their number rather than the data's."""
     rows, chances = dataset.n_rows, dataset.sample_weight
     generators = map(np.random.default_rng, tree_seeds.view(np.uint64))
@@ -55,7 +106,7 @@ def draw_bags(dataset: Dataset, tree_seeds: np.ndarray, size: int, replaces: boo
     return kept[np.array([generator.choice(len(kept), size, replaces, chances) for generator in generators])]
 
 
-def grow_isolation_trees(
+def _grow_group(
     dataset: Dataset, tree_seeds: np.ndarray, bags: np.ndarray, n_features: int, n_workers: int
 ) -> RawTrees:
     """Grow a tree on each bag of rows, each with `n_features` features of its own."""
@@ -88,7 +139,7 @@ def _drawn_rows(dataset: Dataset, is_drawn: np.ndarray) -> Dataset:
     n_levels = dataset.schema.n_levels
     codes = np.arange(n_levels.max(), dtype=np.float32)[:, None]
 
-    def select() -> Iterator[Any]:
+    def select() -> Iterator[Block]:
         start = 0
         for block in dataset.blocks():
             if len(rows := np.flatnonzero(is_drawn[start : start + block.shape[0]])):
@@ -101,35 +152,30 @@ def _drawn_rows(dataset: Dataset, is_drawn: np.ndarray) -> Dataset:
     return replace(dataset, n_rows=n_rows, sample_weight=None, blocks=list(select()).__iter__)
 
 
-def raw_trees_of(bins: Bins, forest: Forest) -> RawTrees:
-    """Undo `rank_cuts`."""
-    nodes = isolation.number_cuts(forest)
-    first_edges = bins.edge_start[forest.feature_code[nodes] >> 1]
-    return RawTrees(forest, bins.edges[first_edges + isolation.cut_ranks(forest)[nodes]])
+def _raw_trees_of(model: Model) -> RawTrees:
+    """Undo `_rank_cuts`."""
+    forest, nodes = model.forest, isolation.number_cuts(model.forest)
+    return RawTrees(
+        forest, model.bins.edges[(model.bins.edge_start[forest.features] + forest.last_left_ranks)[nodes]]
+    )
 
 
-def rank_cuts(parts: list[RawTrees], n_levels: np.ndarray) -> tuple[Bins, Forest]:
+def _rank_cuts(parts: list[RawTrees], n_levels: np.ndarray) -> tuple[Bins, Forest]:
     """Join trees, and return them with the bins that their cuts make."""
     forest, cuts = (
         join_forests([part.forest for part in parts]),
         np.concatenate([part.cuts for part in parts]),
     )
-    nodes, threshold = isolation.number_cuts(forest), forest.threshold.copy()
-    features = forest.feature_code[nodes] >> 1
+    nodes, ranks = isolation.number_cuts(forest), np.empty(len(cuts), np.int64)
+    features = forest.features[nodes]
     n_cuts = np.bincount(features, minlength=len(n_levels))
     by_feature, starts = np.argsort(features, kind="stable"), starts_of(n_cuts)
-    edges = {feature: np.arange(n_levels[feature] - 1) + 0.5 for feature in np.flatnonzero(n_levels)}
-    for feature in np.flatnonzero(n_cuts):
+    edges = {feature: np.arange(n_levels[feature] - 1) + 0.5 for feature in np.flatnonzero(n_levels).tolist()}
+    for feature in np.flatnonzero(n_cuts).tolist():
         own = by_feature[starts[feature] : starts[feature + 1]]
-        edges[feature], ranks = _edges_at(cuts[own])
-        threshold[nodes[own]] = ranks + (forest.feature_code[nodes[own]] & 1)
-    n_bins = np.ones(len(n_levels), np.int64)
-    n_bins[list(edges)] += np.array([len(inner) for inner in edges.values()], np.int64)
-    edge_start = starts_of(n_bins)
-    all_edges = np.full(edge_start[-1], np.inf)
-    for feature, inner in edges.items():
-        all_edges[edge_start[feature] : edge_start[feature + 1] - 1] = inner
-    return Bins(edge_start, all_edges), replace(forest, threshold=threshold)
+        edges[feature], ranks[own] = _edges_at(cuts[own])
+    uncut = Bins(np.arange(len(n_levels) + 1), np.full(len(n_levels), np.inf))
+    return with_edges(uncut, edges), forest.with_last_left_ranks(nodes, ranks)
 
 
 def _edges_at(cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

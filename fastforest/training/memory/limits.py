@@ -3,9 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from numbers import Real
 from pathlib import Path
-from typing import Any
 
 import psutil
 import pyarrow as pa
@@ -58,16 +56,16 @@ def release_buffers() -> None:
     pa.default_memory_pool().release_unused()
 
 
-def parse_size(max_memory: Any) -> int | None:
+def parse_size(max_memory: int | str | None) -> int | None:
     """Return `max_memory` in bytes."""
-    if max_memory is None or isinstance(max_memory, Real):
-        return None if max_memory is None else int(max_memory)  # type: ignore[call-overload]
+    if not isinstance(max_memory, str):
+        return None if max_memory is None else int(max_memory)
     if not (match := _SIZE.fullmatch(max_memory.strip())) or not float(match[1]):
         raise ValueError(f"max_memory must be a number of bytes or a size such as '2GB', not {max_memory!r}.")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2].upper())))
 
 
-def spare_bytes(max_memory: Any, n_bytes: int) -> int:
+def spare_bytes(max_memory: int | str | None, n_bytes: int) -> int:
     """Return the largest ranks that may be held twice, given about how large they are."""
     limit = parse_size(max_memory)
     return limit // 2 if limit else SMALL_BYTES if n_bytes <= SMALL_BYTES else free_bytes() // 4

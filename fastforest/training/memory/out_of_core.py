@@ -2,23 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fastforest.data.aliases import Ranks
 from fastforest.data.dataset import Dataset
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.ranking import learn_training_bins, rank_blocks, rank_training
 from fastforest.engine.growth import Features, Grown, Sampler
 from fastforest.engine.growth.search.dense import new_ranks
 from fastforest.engine.trees.forest import Forest
-from fastforest.engine.walking import walk
-from fastforest.training import memory
-from fastforest.training.recipe import Recipe, Report, join_grown
+from fastforest.training.memory import limits
+from fastforest.training.out_of_bag import BAG_CELLS, Sums
+from fastforest.training.progress import Report
+from fastforest.training.recipe import Recipe, join_grown
 from fastforest.training.rows import sampled_rows
 
-_BAG_CELLS = 2**23
 _SMALLER_TREES = "Raise min_samples_leaf, or lower n_estimators, max_samples, max_depth or max_leaf_nodes."
 
 
@@ -75,7 +75,7 @@ class StreamedRanks(AbsentRanks):
         for block in rank_blocks(_rows_of(self._dataset.blocks(), rows), self.bins, self._n_workers):
             ranks[start : start + len(block)] = block
             start += len(block)
-        memory.release_buffers()
+        limits.release_buffers()
         return ranks
 
     def grow(self, recipe: Recipe, seeds: np.ndarray, report: Report) -> Grown:
@@ -121,22 +121,20 @@ def mean_out_of_bag_in(
     n_workers: int,
 ) -> np.ndarray:
     """Return the out-of-bag means of a range of rows, whose ranks each call of `blocks` yields."""
-    totals, n_trees = np.zeros((len(rows), forest.n_values)), np.full(len(rows), len(seeds), np.int32)
+    sums = Sums(len(rows), forest.n_values, n_workers)
     trees_per_pass = max(1, limit * sampler.n_rows // (4 * sampler.max_rows * len(rows)))
     for first in range(0, len(seeds), trees_per_pass):
         some = seeds[first : first + trees_per_pass]
         bags, start = [_between(sampler.bag(seed)[0], rows.start, rows.stop) for seed in some], 0
         for block in blocks():
-            stop, step = start + len(block), max(1, _BAG_CELLS // len(block))
+            stop, step = start + len(block), max(1, BAG_CELLS // len(block))
             for tree in range(0, len(bags), step):
                 in_bag = _marks(bags[tree : tree + step], start, stop)
-                trees = forest.select(first + tree, first + tree + len(in_bag))
-                walk.add_predictions(trees, block, totals[start:stop], n_workers, in_bag)
-                n_trees[start:stop] -= in_bag.sum(axis=0, dtype=np.int32)
+                sums.add(
+                    forest.select(first + tree, first + tree + len(in_bag)), block, slice(start, stop), in_bag
+                )
             start = stop
-    with np.errstate(invalid="ignore"):
-        totals /= n_trees[:, None]
-    return totals
+    return sums.means(in_place=True)
 
 
 def _marks(bags: list[np.ndarray], start: int, stop: int) -> np.ndarray:
@@ -147,13 +145,17 @@ def _marks(bags: list[np.ndarray], start: int, stop: int) -> np.ndarray:
 
 
 def rank_within(
-    max_memory: Any, dataset: Dataset, needs_of: Callable[[], memory.Needs], may_stream: bool, n_workers: int
-) -> tuple[Bins, Features, Any]:
+    max_memory: int | str | None,
+    dataset: Dataset,
+    needs_of: Callable[[], limits.Needs],
+    may_stream: bool,
+    n_workers: int,
+) -> tuple[Bins, Features, Ranks | AbsentRanks]:
     """Return bins, and the ranks or, if they exceed the limit, a stand-in that streams them."""
-    limit, n_bytes = memory.parse_size(max_memory), 2 * dataset.n_rows * dataset.schema.n_features
-    is_small = n_bytes <= min(memory.SMALL_BYTES, limit or memory.SMALL_BYTES)
+    limit, n_bytes = limits.parse_size(max_memory), 2 * dataset.n_rows * dataset.schema.n_features
+    is_small = n_bytes <= min(limits.SMALL_BYTES, limit or limits.SMALL_BYTES)
     if is_small or sparse.issparse(next(dataset.blocks())):
-        if memory.scratch_bytes(dataset.n_rows, n_workers) > memory.SMALL_BYTES:
+        if limits.scratch_bytes(dataset.n_rows, n_workers) > limits.SMALL_BYTES:
             needs_of().require(0, n_workers)
         return rank_training(dataset, dataset.sample_weight, n_workers)
     needs = needs_of()
@@ -162,12 +164,12 @@ def rank_within(
     if n_bytes <= limit:
         needs.require(n_bytes, n_workers)
         ranked = rank_training(dataset, dataset.sample_weight, n_workers)
-        memory.release_buffers()
+        limits.release_buffers()
         return ranked
     if not may_stream:
         raise MemoryError(
-            f"This fit needs the ranks of all rows at once, {memory.format_size(n_bytes)}, but max_memory "
-            f"allows {memory.format_size(limit)}. Raise max_memory, or use fewer rows or columns."
+            f"This fit needs the ranks of all rows at once, {limits.format_size(n_bytes)}, but max_memory "
+            f"allows {limits.format_size(limit)}. Raise max_memory, or use fewer rows or columns."
         )
     group_size = min(needs.trees_within(limit, "max_memory"), needs.n_trees)
     needs.require(group_size * needs.one_tree, min(n_workers, group_size))
@@ -176,7 +178,7 @@ def rank_within(
 
 
 def grow_within_memory(
-    recipe: Recipe, ranks: Any, seeds: np.ndarray, n_workers: int, report: Report
+    recipe: Recipe, ranks: Ranks | AbsentRanks, seeds: np.ndarray, n_workers: int, report: Report
 ) -> Grown:
     """Grow a forest, after a trial of a few trees if it might not fit in memory."""
 
@@ -186,8 +188,8 @@ def grow_within_memory(
         return recipe.grow(ranks, seeds, n_workers, report)
 
     most_bytes = len(seeds) * recipe.most_tree_bytes
-    if len(seeds) > 2 * n_workers and most_bytes > memory.SMALL_BYTES and most_bytes > memory.free_bytes():
+    if len(seeds) > 2 * n_workers and most_bytes > limits.SMALL_BYTES and most_bytes > limits.free_bytes():
         tree_bytes = grow(seeds[:n_workers], int).forest.nbytes / n_workers
-        trees = f"{len(seeds):,} trees of {memory.format_size(tree_bytes)} each"
-        memory.require_memory(len(seeds) * tree_bytes, trees, _SMALLER_TREES)
+        trees = f"{len(seeds):,} trees of {limits.format_size(tree_bytes)} each"
+        limits.require_memory(len(seeds) * tree_bytes, trees, _SMALLER_TREES)
     return grow(seeds, report)

@@ -1,27 +1,10 @@
-"""Shape targets, and number their classes."""
-
-import warnings
+"""Number labels: the classes of a target, and the groups of rows."""
 
 import numpy as np
 import pyarrow as pa
-from sklearn.exceptions import DataConversionWarning
 
 MAX_CLASSES = 2**16
 _SMALL_RANGE = 2**16
-_MANY_CLASSES = 1000
-_MOST_SHARES_OF_MANY_CLASSES = 2**28  # 2 GiB
-
-
-def as_columns(y: np.ndarray) -> np.ndarray:
-    """Return a target with one column per output."""
-    if y.ndim == 2 and y.shape[1] == 1:
-        warnings.warn(
-            "A column-vector y was passed when a 1d array was expected. Please change the shape of y to "
-            "(n_samples,), for example using ravel().",
-            DataConversionWarning,
-            stacklevel=5,
-        )
-    return y.reshape(len(y), -1)
 
 
 def number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,16 +45,6 @@ def _check_classes(classes: np.ndarray) -> None:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it an identifier, "
             "or a number for a regressor?"
-        )
-
-
-def check_probability_size(n_rows: int, n_classes: int, advice: str) -> None:
-    """Refuse the rows-by-classes array that an identifier, taken for a target, would fill memory with."""
-    if n_classes > _MANY_CLASSES and n_rows * n_classes > _MOST_SHARES_OF_MANY_CLASSES:
-        raise ValueError(
-            f"Probabilities of {n_classes:,} classes for {n_rows:,} rows would take "
-            f"{8 * n_rows * n_classes / 2**30:,.1f} GiB, and the limit past {_MANY_CLASSES:,} classes is "
-            f"2 GiB. Is the target an identifier, or a number for a regressor? If not, {advice}."
         )
 
 

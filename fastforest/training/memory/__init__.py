@@ -1,0 +1,1 @@
+"""Keep a fit within memory."""
