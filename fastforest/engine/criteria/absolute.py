@@ -29,15 +29,7 @@ from fastforest.engine.criteria.moments import (
 from fastforest.engine.ordering import argsort
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Allocate, Pointer
-from fastforest.engine.runtime.simd.lanes import (
-    LANES,
-    Lanes,
-    convert,
-    maximum,
-    minimum,
-    spread,
-    where,
-)
+from fastforest.engine.runtime.simd.lanes import LANES, Lanes, convert, maximum, minimum, spread, where
 from fastforest.engine.runtime.simd.transfers import load, store
 
 
@@ -108,10 +100,8 @@ def _score_absolute(criterion: AbsoluteError, rows: Rows, sides: Sides, moved: S
             position = criterion.sorter.order[i]
             places = load(criterion.places, position * LANES)
             is_left = (places <= moved.last_left_place) | (places == moved.missing_left_place)
-            left, both = (
-                left + where(is_left, spread(rows.weight[position]), ZERO),
-                both + rows.weight[position],
-            )
+            left = left + where(is_left, spread(rows.weight[position]), ZERO)
+            both = both + rows.weight[position]
             right = both - left
             apart = minimum(left, sides.left_weight - left) + minimum(right, sides.right_weight - right)
             score += (minimum(both, weight - both) - apart) * criterion.gaps[i]

@@ -111,10 +111,8 @@ def _sum_weights(rows: Rows) -> float:
 
 @summarise.register(Classes)
 def _summarise_classes(criterion: Classes, rows: Rows, scale: float) -> Summary:
-    n_present, n_outputs = (
-        number_classes(criterion.labels, rows, criterion.entries.channel),
-        criterion.n_outputs,
-    )
+    n_present = number_classes(criterion.labels, rows, criterion.entries.channel)
+    n_outputs = criterion.n_outputs
     if n_present == n_outputs:
         return Summary(float32(1), ZERO, scale, False, n_present, 1.0)
     if n_present > 2 and n_outputs == 1:
@@ -146,10 +144,8 @@ def _summarise_outputs(criterion: Outputs, rows: Rows, scale: float) -> Summary:
         targets, centre = _output_of(criterion, rows, output)
         for i in range(rows.size):
             target = targets[rows.row[i] * n_outputs]
-            reach, is_mixed = (
-                max(reach, abs(_centred(criterion.formula, target, centre))),
-                is_mixed | (target != centre),
-            )
+            reach = max(reach, abs(_centred(criterion.formula, target, centre)))
+            is_mixed = is_mixed | (target != centre)
     shared_scale = rescale(np.float64(1), reach)
     for output in range(n_outputs):
         targets, centre = _output_of(criterion, rows, output)
@@ -208,10 +204,8 @@ def _score_channels(criterion: Classes | Outputs, rows: Rows, sides: Sides, move
     score, lowest = spread(ZERO), spread(np.float32(1))
     at, stride = 0, LANES
     for own in range(0, moved.n_channels * LANES, LANES):
-        left, right = (
-            load(criterion.entries.left, own) + load(moved.channels, at),
-            load(moved.right_channels, at),
-        )
+        left = load(criterion.entries.left, own) + load(moved.channels, at)
+        right = load(moved.right_channels, at)
         store(criterion.entries.left, own, left)
         at, stride = at + stride, moved.plane - stride
         score += _channel_score(criterion.formula, sides, left, right)
@@ -264,10 +258,8 @@ def _log_unit(formula: Logs, weight: float, scale: float) -> float:
 def _log_score(formula: Logs, sides: Sides, left: Lanes, right: Lanes) -> Lanes:
     # Ratios to the node's own mean keep the terms small, so that little cancels.
     inverse_mean = (sides.left_weight + sides.right_weight) / (left + right)
-    left_ratio, right_ratio = (
-        left * inverse_mean / sides.left_weight,
-        right * inverse_mean / sides.right_weight,
-    )
+    left_ratio = left * inverse_mean / sides.left_weight
+    right_ratio = right * inverse_mean / sides.right_weight
     return left * _log(left_ratio) + right * _log(right_ratio)
 
 

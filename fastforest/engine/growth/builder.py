@@ -110,10 +110,8 @@ class ForestBuilder:
             self._sorted_shares,
             n_workers,
         )
-        batch, node_seeds = (
-            Batch(weights, self._features_of(seeds), orders, buffers),
-            derive_seeds(seeds, NODE_STREAM),
-        )
+        batch = Batch(weights, self._features_of(seeds), orders, buffers)
+        node_seeds = derive_seeds(seeds, NODE_STREAM)
         job = GrowthJob(self._rules, workspace, batch, node_seeds, target.first, weights.shape[1])
         grow_trees(job, len(seeds), n_workers)
         return orders

@@ -207,11 +207,9 @@ def grow_trees(job: GrowthJob, task: int, worker: int) -> None:
     splitter, min_gain = _new_splitter(space, tree, rules, weight), rules.min_gain_fraction * weight
     buffer.sizes[N_NODES], buffer.sizes[N_LEAVES], buffer.sizes[N_VALUES] = 1, 0, 0
     node = Node(zero, zero, size, zero, job.seeds[task], zero)
-    pending, n_waiting, scale = (
-        _put_off(space, rules, Pending(zero, zero), node),
-        zero,
-        np.float64(1),
-    )
+    pending = _put_off(space, rules, Pending(zero, zero), node)
+    n_waiting = zero
+    scale = np.float64(1)
     while pending.n_stacked + n_waiting + pending.n_leaves:
         if pending.n_leaves >= LEAF_BATCH or not pending.n_stacked + n_waiting:
             pending = _add_leaves(space, buffer, pending)

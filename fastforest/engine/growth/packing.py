@@ -132,10 +132,8 @@ class Packer:
         arrays = []
         for array, size in zip(self._table, self._sizes(), strict=True):
             if size > len(array):
-                earlier, array = (
-                    array,
-                    np.empty(int(size * _SPARE * len(self.gains) / self._n_packed), array.dtype),
-                )
+                earlier = array
+                array = np.empty(int(size * _SPARE * len(self.gains) / self._n_packed), array.dtype)
                 array[: len(earlier)] = earlier
             arrays.append(array)
         self._table = _Table._make(arrays)

@@ -158,11 +158,9 @@ class Sampler:
         self.n_units = int(self._stratum_start[-1])
         self._n_draws = _draws_per_stratum(np.diff(self._stratum_start), max_samples)
         _check_draws(self._n_draws, int(np.diff(self._stratum_start).min()), replace)
-        self._odds, self._row_weight, self.weight_unit = (
-            _Odds(False, _NONE, np.empty(0, np.int64), _NONE),
-            None,
-            1.0,
-        )
+        self._odds = _Odds(False, _NONE, np.empty(0, np.int64), _NONE)
+        self._row_weight = None
+        self.weight_unit = 1.0
         if weights is not None and bootstrap and replace and groups is None and strata is None:
             if weights[present].min() < weights.max():
                 self._odds = _odds_of(weights[present] / weights.max(), self._n_draws)

@@ -22,11 +22,9 @@ class SortedShares(NamedTuple):
     with_few_levels: float
 
 
-IN_A_FOREST, IN_ONE_TREE, WITHOUT_LABELS = (
-    SortedShares(0.8, 0.25),
-    SortedShares(1.0, 0.0),
-    SortedShares(0.0, 0.0),
-)
+IN_A_FOREST = SortedShares(0.8, 0.25)
+IN_ONE_TREE = SortedShares(1.0, 0.0)
+WITHOUT_LABELS = SortedShares(0.0, 0.0)
 
 
 @dataclass(frozen=True, eq=False)

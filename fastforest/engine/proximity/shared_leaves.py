@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.engine.proximity.leaf_index import (
-    LeafIndex,
-)
+from fastforest.engine.proximity.leaf_index import LeafIndex
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, prefetch, scratch
 

@@ -63,10 +63,8 @@ def narrowed(guided: Guided, feature: int, cell: int, low: int, high: int) -> tu
 @Kernel
 def _build(guided: Guided, feature: int, worker: int) -> None:
     values, n_below = guided.values + guided.value_start[feature], guided.n_below + guided.cell_start[feature]
-    n_values, last = (
-        guided.value_start[feature + 1] - guided.value_start[feature] - 1,
-        last_cell(guided, feature),
-    )
+    n_values = guided.value_start[feature + 1] - guided.value_start[feature] - 1
+    last = last_cell(guided, feature)
     outliers = n_values >> 14
     origin = guided.origin[feature] = max(values[outliers], -LARGEST)
     scale = last / (values[max(0, n_values - 1 - outliers)] - origin)

@@ -46,10 +46,8 @@ def _transpose_rows(job: _Job, task: int, worker: int) -> None:
     first, width = task * job.rows_per_task, job.n_columns
     size = min(job.rows_per_task, job.n_rows - first)
     for column in range(0, width, _TASK_COLUMNS):
-        source, target = (
-            job.rows + (first * width + column),
-            job.columns + (column * job.column_stride + first),
-        )
+        source = job.rows + (first * width + column)
+        target = job.columns + (column * job.column_stride + first)
         transpose(source, width, target, job.column_stride, size, min(_TASK_COLUMNS, width - column))
 
 

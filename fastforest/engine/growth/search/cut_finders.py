@@ -9,10 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from fastforest.engine.criteria.moments import (
-    is_squared_error,
-    slots_for,
-)
+from fastforest.engine.criteria.moments import is_squared_error, slots_for
 from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.growth.search.histogram import Histogram, Search, add_rows
 from fastforest.engine.growth.search.pairs import MAX_WEIGHT, count_below, search_pairs
@@ -148,11 +145,9 @@ def _draw_ranks(centres: Guided, candidates: Candidates, span: Span, seed: int) 
         start, stop = first + lane(span.low, k), first + lane(span.high, k)
         drawn = centres.values[start] * (1 - share) + centres.values[stop] * share
         start, stop = narrowed(centres, feature, cell_at(centres, feature, drawn), start, stop)
-        value, low, size = (
-            where(is_own, drawn, value),
-            where(is_own, start, low),
-            where(is_own, max(stop - start, 0), size),
-        )
+        value = where(is_own, drawn, value)
+        low = where(is_own, start, low)
+        size = where(is_own, max(stop - start, 0), size)
     while mask_bits(size > 1):  # all lanes bisect together, so that their cache misses overlap
         middle = low + (size >> 1)
         low, size = where(gather(centres.values, middle) <= value, middle, low), size - (size >> 1)

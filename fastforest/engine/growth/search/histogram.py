@@ -32,15 +32,7 @@ from fastforest.engine.growth.search.constraints import Limits
 from fastforest.engine.growth.search.slots import Slots, locate
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Allocate, Pointer
-from fastforest.engine.runtime.simd.lanes import (
-    LANES,
-    Lanes,
-    convert,
-    reinterpret,
-    spread,
-    where,
-    zero_pairs,
-)
+from fastforest.engine.runtime.simd.lanes import LANES, Lanes, convert, reinterpret, spread, where, zero_pairs
 from fastforest.engine.runtime.simd.shuffles import unzip, zip_lanes
 from fastforest.engine.runtime.simd.transfers import load, load_pairs, store
 
@@ -143,9 +135,7 @@ def _add_block(
     if not channels_sum_to_weight(criterion, search.summary):
         _write_pairs(search, first, count, block, is_whole)
         add_all(
-            Additions(histogram.cell_pairs + LANES, block.places, block.pairs, None, count),
-            n_lanes,
-            is_whole,
+            Additions(histogram.cell_pairs + LANES, block.places, block.pairs, None, count), n_lanes, is_whole
         )
     for entry in range(-int64(search.limits.min_rows > 1), entries_per_row(criterion, search.summary)):
         _write_entries(search, layout, entry, first, count, block, is_whole)

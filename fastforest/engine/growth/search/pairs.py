@@ -14,16 +14,7 @@ from fastforest.engine.growth.search.scan import Cuts, no_cuts
 from fastforest.engine.growth.search.tile import ranks_at
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer
-from fastforest.engine.runtime.simd.lanes import (
-    LANES,
-    Lanes,
-    convert,
-    maximum,
-    minimum,
-    spread,
-    total,
-    where,
-)
+from fastforest.engine.runtime.simd.lanes import LANES, Lanes, convert, maximum, minimum, spread, total, where
 from fastforest.engine.runtime.simd.transfers import load, store
 
 MAX_WEIGHT = 255

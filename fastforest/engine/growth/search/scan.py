@@ -9,14 +9,7 @@ from typing import NamedTuple
 
 from numba import int32
 
-from fastforest.engine.criteria.moments import (
-    NO_GAIN,
-    ZERO,
-    Sides,
-    Step,
-    score_step,
-    start_scan,
-)
+from fastforest.engine.criteria.moments import NO_GAIN, ZERO, Sides, Step, score_step, start_scan
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.growth.search.constraints import if_allowed, if_enough_rows
 from fastforest.engine.growth.search.histogram import STRIP, Histogram, Layout, Search, move_strips

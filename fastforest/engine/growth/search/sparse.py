@@ -146,11 +146,9 @@ def _add_stand_ins(matrix: Sparse, rows: Rows, n_copied: int) -> int:
         for _ in range(
             min(int64(sums[_ROWS]), matrix.min_rows)
         ):  # weightless copies satisfy min_samples_leaf
-            copied.row[n_copied], copied.weight[n_copied], copied.target[n_copied] = (
-                sums[_ANY_ROW],
-                weight,
-                target,
-            )
+            copied.row[n_copied] = sums[_ANY_ROW]
+            copied.weight[n_copied] = weight
+            copied.target[n_copied] = target
             n_copied, weight = n_copied + 1, 0.0
     return n_copied
 
@@ -160,11 +158,9 @@ def _fill_sparse_tile(matrix: Sparse, rows: Rows, candidates: Candidates, tile: 
     size = _copy_rows(matrix, rows, candidates, tile, matrix.n_groups == 0)
     for tile_row in range(size):
         copied, at = matrix.copied, matrix.position_in[tile_row]
-        copied.row[tile_row], copied.weight[tile_row], copied.target[tile_row] = (
-            rows.row[at],
-            rows.weight[at],
-            rows.target[at],
-        )
+        copied.row[tile_row] = rows.row[at]
+        copied.weight[tile_row] = rows.weight[at]
+        copied.target[tile_row] = rows.target[at]
     if size < rows.size:
         n_copied, size = size, _add_stand_ins(matrix, rows, size) if size else 1
         for tile_row in range(n_copied, size):

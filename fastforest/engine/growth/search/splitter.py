@@ -35,13 +35,7 @@ from fastforest.engine.growth.search.tile import (
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, pick
 from fastforest.engine.runtime.randomness import derive
-from fastforest.engine.runtime.simd.lanes import (
-    LANES,
-    lane,
-    lane_numbers,
-    largest,
-    where,
-)
+from fastforest.engine.runtime.simd.lanes import LANES, lane, lane_numbers, largest, where
 
 SMALL_TILES = 2048
 _TIE_STREAM = 2
@@ -122,12 +116,10 @@ def find_split(splitter: Splitter, rows: Rows, summary: Summary, node: Node) -> 
 
     The winner's ranks are left in ``splitter.best_ranks``.
     """
-    pool, start, stop, salt = (
-        splitter.pool,
-        node.start,
-        node.start + node.size,
-        derive(node.seed, _TIE_STREAM),
-    )
+    pool = splitter.pool
+    start = node.start
+    stop = node.start + node.size
+    salt = derive(node.seed, _TIE_STREAM)
     matrix, n_drawn, n_filled = enter_node(splitter.matrix, rows), int64(0), int64(0)
     best = Split(NO_GAIN, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn, n_drawn)
     n_wanted = list_varying(pool, start, stop) if pool.takes_all else pool.max_features

@@ -78,11 +78,9 @@ def widen(extremes: tuple[Lanes, Lanes, Lanes], ranks: Lanes) -> tuple[Lanes, La
 @step
 def as_span(extremes: tuple[Lanes, Lanes, Lanes]) -> Span:
     """Finish measuring a tile."""
-    low, past_high, top = (
-        minimum(*halves(extremes[0])),
-        maximum(*halves(extremes[1])),
-        maximum(*halves(extremes[2])),
-    )
+    low = minimum(*halves(extremes[0]))
+    past_high = maximum(*halves(extremes[1]))
+    top = maximum(*halves(extremes[2]))
     return Span(convert(low, np.int32), convert(past_high, np.int32) - 1, convert(top, np.int32))
 
 

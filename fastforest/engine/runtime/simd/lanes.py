@@ -252,10 +252,8 @@ def magnitude(_: Any, vector: Any) -> Any:
     """Return the absolute value of each float."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        name, kind = (
-            f"llvm.fabs.v{vector.count}f{vector.dtype.bitwidth}",
-            ir.FunctionType(args[0].type, [args[0].type]),
-        )
+        name = f"llvm.fabs.v{vector.count}f{vector.dtype.bitwidth}"
+        kind = ir.FunctionType(args[0].type, [args[0].type])
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
     return vector(vector), emit

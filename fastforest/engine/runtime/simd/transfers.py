@@ -78,10 +78,8 @@ def gather_near(_: Any, pointer: Any, indices: Any, width: Any, n_loads: Any) ->
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if not has_avx2(context):
             return _emit_gather(context, builder, signature, args)
-        found, last = (
-            cgutils.alloca_once_value(builder, _WORDS(None)),
-            builder.sub(args[2], cgutils.intp_t(16)),
-        )
+        found = cgutils.alloca_once_value(builder, _WORDS(None))
+        last = builder.sub(args[2], cgutils.intp_t(16))
         wanted = builder.shuffle_vector(args[1], args[1], lane_indices(k % LANES for k in range(16)))
         for k in range(4):
             with builder.if_then(builder.icmp_signed(">", args[3], cgutils.intp_t(k))):
