@@ -25,8 +25,9 @@ from fastforest.data.dataset import Dataset, choose_features, unused_columns, wi
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.ranking import rank_training
-from fastforest.engine.growth import Features, Sampler
-from fastforest.engine.trees.forest import starts_of
+from fastforest.engine.growth import Sampler
+from fastforest.engine.ordering import starts_of
+from fastforest.engine.ranks.inputs import Features
 from fastforest.estimators.supervised import SupervisedForest, continued_fit
 from fastforest.training.fitting import Training, fit_forest, recipe_of
 from fastforest.training.labelled import check_options, label, read_rows, sampling_of

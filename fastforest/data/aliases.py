@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from fastforest.engine.growth import SparseRanks
+from fastforest.engine.ranks.inputs import SparseRanks
 
 # Users' objects are told apart at run time, and pandas and polars are never imported, so no union fits.
 Data: TypeAlias = Any

@@ -93,7 +93,7 @@ class BaseDecisionTree(ExportableForest):
         builder = ForestBuilder(
             training.held_ranks, recipe.features, recipe.target, recipe.settings, recipe.sampler, 1
         )
-        prices, gains = pruned_branches(builder.draft(fit.rows.seeds))
+        prices, gains = pruned_branches(builder.grow_unpacked(fit.rows.seeds))
         unpruned = np.average(view.impurity[view.is_leaf], weights=view.weight[view.is_leaf])
         weight = view.weight[0] / view.forest.weight_unit
         return Bunch(

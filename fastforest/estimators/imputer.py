@@ -10,7 +10,8 @@ from fastforest.data.aliases import Data, PerRow
 from fastforest.data.dataset import read_training
 from fastforest.data.filling import Filling, refuse_sparse, rereadable
 from fastforest.data.ranks.ranking import rank_training
-from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
+from fastforest.engine.growth import ForestBuilder, Sampler, Settings
+from fastforest.engine.ranks.inputs import Features
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.engine.trees.forest import Forest
 from fastforest.estimators.base import Estimator, FittedAttribute, names_of

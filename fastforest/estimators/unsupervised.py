@@ -13,8 +13,9 @@ from fastforest.data.dataset import read_training
 from fastforest.data.ranks.ranking import rank_blocks
 from fastforest.data.ranks.shuffling import rank_with_shuffled_copy
 from fastforest.engine.criteria import Target
-from fastforest.engine.growth import Features, ForestBuilder, Sampler, Settings
+from fastforest.engine.growth import ForestBuilder, Sampler, Settings
 from fastforest.engine.growth.settings import WITHOUT_LABELS
+from fastforest.engine.ranks.inputs import Features
 from fastforest.engine.trees.forest import Forest
 from fastforest.engine.walking.walk import find_leaves
 from fastforest.estimators.base import FittedAttribute, TreeEstimator

@@ -8,7 +8,7 @@ threshold.
 import numpy as np
 
 from fastforest.data.ranks.bins import Bins
-from fastforest.engine.growth import Features
+from fastforest.engine.ranks.inputs import Features
 
 
 def find_clashes(bins: Bins, features: Features) -> np.ndarray:

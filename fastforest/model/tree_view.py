@@ -8,7 +8,7 @@ from scipy.special import xlogy
 
 from fastforest.engine.criteria import CRITERIA
 from fastforest.engine.dtypes import MISSING
-from fastforest.engine.trees.forest import starts_of
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.trees.subtrees import sum_leaves
 from fastforest.model.model import Model
 from fastforest.model.tasks import Supervised

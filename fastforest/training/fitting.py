@@ -8,7 +8,8 @@ from fastforest.data.aliases import Ranks
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.recoding import Encoding
 from fastforest.engine.criteria import CRITERIA
-from fastforest.engine.growth import Features, Grown, Sampler
+from fastforest.engine.growth import Grown, Sampler
+from fastforest.engine.ranks.inputs import Features
 from fastforest.engine.trees.forest import Forest
 from fastforest.engine.trees.votes import with_votes
 from fastforest.model.float32 import find_clashes

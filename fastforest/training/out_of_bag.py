@@ -8,7 +8,8 @@ import numpy as np
 
 from fastforest.data.aliases import Ranks
 from fastforest.data.ranks.ranking import training_blocks
-from fastforest.engine.growth import Sampler, SparseRanks
+from fastforest.engine.growth import Sampler
+from fastforest.engine.ranks.inputs import SparseRanks
 from fastforest.engine.trees.forest import Forest
 from fastforest.engine.walking import walk
 from fastforest.engine.walking.stages import add_cut_predictions

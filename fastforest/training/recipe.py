@@ -10,8 +10,9 @@ import numpy as np
 from fastforest.data.aliases import Ranks
 from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import ROW, WEIGHT
-from fastforest.engine.growth import Features, ForestBuilder, Grown, Sampler, Settings
+from fastforest.engine.growth import ForestBuilder, Grown, Sampler, Settings
 from fastforest.engine.growth.workspace import largest_tree
+from fastforest.engine.ranks.inputs import Features
 from fastforest.engine.trees.forest import join_forests
 from fastforest.training.progress import Report
 

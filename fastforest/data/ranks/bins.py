@@ -11,12 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fastforest.engine.growth import Features
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.ranks import binning
-from fastforest.engine.ranks.search_grids import Guided, add_guides
+from fastforest.engine.ranks.inputs import Features
+from fastforest.engine.ranks.search_grids import SearchGrids, build_search_grids
 from fastforest.engine.ranks.transposing import transposed
 from fastforest.engine.runtime.threads import map_in_threads
-from fastforest.engine.trees.forest import starts_of
 
 _RUN_CELLS = 2**25
 _LEAST_RUN_ROWS = 2**17
@@ -46,17 +46,17 @@ class Bins:
 
     @property
     def nbytes(self) -> int:
-        """The memory that the edges and their search guides take."""
-        return sum(array.nbytes for array in self.guided)
+        """The memory that the edges and their search grids take."""
+        return sum(array.nbytes for array in self.search_grids)
 
     def inner_edges(self, feature: int) -> np.ndarray:
         """Return a feature's edges but for the last."""
         return self.edges[self.edge_start[feature] : self.edge_start[feature + 1] - 1]
 
     @cached_property
-    def guided(self) -> Guided:
+    def search_grids(self) -> SearchGrids:
         """The edges, ready for a search."""
-        return add_guides(self.edge_start, self.edges)
+        return build_search_grids(self.edge_start, self.edges)
 
 
 def learn_bins(

@@ -14,11 +14,11 @@ from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins, learn_bins
 from fastforest.data.ranks.sparse import dense_blocks, learn_sparse_bins, rank_sparse
 from fastforest.engine.dtypes import RANK
-from fastforest.engine.growth import Features, SparseRanks
 from fastforest.engine.growth.search.dense import new_ranks
 from fastforest.engine.ranks import ranking
+from fastforest.engine.ranks.inputs import Features, SparseRanks
+from fastforest.engine.runtime.launch_cache import BoundLaunch, LaunchCache
 from fastforest.engine.runtime.pointers import scratch
-from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
 
 # `Ranks`, too. Not the union, since a caller with dense input knows that it gets a matrix.
@@ -157,15 +157,15 @@ def _new_job(
     )
     extent = len(block), bins.n_features, rows_per_task
     return ranking.RankJob(
-        ranking.strided(block), ranks.ravel(), *extent, bins.guided, ranking.Scratch(*space)
+        ranking.strided(block), ranks.ravel(), *extent, bins.search_grids, ranking.Scratch(*space)
     )
 
 
-@Standby
-def rank_row(bins: Bins) -> Ready:
+@LaunchCache
+def rank_row(bins: Bins) -> BoundLaunch:
     """Rank a block of one row, when called with the bins and the block."""
     values, ranks = np.zeros((1, bins.n_features)), np.zeros((1, bins.n_features), RANK)
-    return Ready(ranking.find_ranks.bind(_new_job(values, ranks, bins, 1, 1)), values, ranks)
+    return BoundLaunch(ranking.find_ranks.bind(_new_job(values, ranks, bins, 1, 1)), values, ranks)
 
 
 def training_blocks(ranks: Ranks) -> Iterator[tuple[slice, np.ndarray]]:

@@ -9,7 +9,8 @@ from fastforest.data.encoding.columns import Column
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins
 from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.engine.trees.forest import Forest, starts_of
+from fastforest.engine.ordering import starts_of
+from fastforest.engine.trees.forest import Forest
 from fastforest.engine.trees.renumbering import mapped_trees, rank_sorted
 
 

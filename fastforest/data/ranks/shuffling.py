@@ -9,8 +9,8 @@ from scipy import sparse
 from fastforest.data.dataset import Dataset
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.ranking import TrainingRanks, rank_training
-from fastforest.engine.growth import Features
 from fastforest.engine.growth.search.dense import new_ranks
+from fastforest.engine.ranks.inputs import Features
 
 
 def rank_with_shuffled_copy(

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from fastforest.data.ranks.bins import Bins, bins_between, bound_bins
 from fastforest.engine.dtypes import RANK
-from fastforest.engine.growth import Features, SparseRanks
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.ranks import binning, ranking
+from fastforest.engine.ranks.inputs import Features, SparseRanks
 from fastforest.engine.runtime.pointers import as_input, scratch
-from fastforest.engine.trees.forest import starts_of
 
 _ENTRIES_PER_TASK = 2**15
 
@@ -51,7 +51,7 @@ def _rank_entries(values: np.ndarray, features: np.ndarray, bins: Bins, n_worker
     ranks = np.empty(len(values), RANK)
     task_start = np.append(np.arange(0, len(values), _ENTRIES_PER_TASK), len(values))
     entries = as_input(values, np.float64), as_input(features, np.uint32)
-    job = ranking.EntryJob(*entries, ranks, task_start, bins.guided, scratch(n_workers, 1, np.int32))
+    job = ranking.EntryJob(*entries, ranks, task_start, bins.search_grids, scratch(n_workers, 1, np.int32))
     ranking.rank_entries(job, len(task_start) - 1, n_workers)
     return ranks
 

@@ -10,7 +10,8 @@ from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.recoding import Encoding, first_features, last_integers, level_edges, with_edges
 from fastforest.engine.growth.categories.levels import LEAST_IDENTIFIERS
-from fastforest.engine.trees.forest import Forest, starts_of
+from fastforest.engine.ordering import starts_of
+from fastforest.engine.trees.forest import Forest
 from fastforest.engine.trees.renumbering import used_edges
 
 

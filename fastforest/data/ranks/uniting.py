@@ -11,8 +11,8 @@ from fastforest.data.limits import MAX_LEVELS
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.recoding import Encoding, last_integers, on_schema
 from fastforest.data.ranks.trimming import cut_at_integers, with_levels
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.ranks.binning import MAX_BINS
-from fastforest.engine.trees.forest import starts_of
 
 START_AFRESH = "Set warm_start=False to fit a new forest."
 

@@ -3,6 +3,5 @@
 from fastforest.engine.growth.builder import ForestBuilder, Grown
 from fastforest.engine.growth.sampling import Sampler
 from fastforest.engine.growth.settings import Settings
-from fastforest.engine.ranks.inputs import Features, SparseRanks
 
-__all__ = ["Features", "ForestBuilder", "Grown", "Sampler", "Settings", "SparseRanks"]
+__all__ = ["ForestBuilder", "Grown", "Sampler", "Settings"]

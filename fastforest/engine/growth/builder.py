@@ -16,7 +16,7 @@ from fastforest.engine.growth.settings import Settings
 from fastforest.engine.growth.tree_buffers import TreeBuffer, new_buffers
 from fastforest.engine.growth.workspace import largest_tree, new_workspace, rules_for
 from fastforest.engine.ranks.inputs import Features, SparseRanks
-from fastforest.engine.ranks.search_grids import add_guides
+from fastforest.engine.ranks.search_grids import build_search_grids
 from fastforest.engine.runtime.pointers import as_input
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.engine.trees.forest import Forest
@@ -58,7 +58,7 @@ class ForestBuilder:
     ) -> None:
         self._features = Features(*map(as_input, features, (np.int64, np.float64, np.int64)))
         self._target, self._sampler, self._n_workers = target, sampler, n_workers
-        self._centres = add_guides(self._features.centre_start, self._features.centres, n_workers)
+        self._centres = build_search_grids(self._features.centre_start, self._features.centres, n_workers)
         self._sorted_shares = settings.sorted_shares
         self._buffer_size = largest_tree(settings, target, sampler.max_rows)
         self._rules = rules_for(settings, sampler.max_rows)
@@ -92,7 +92,7 @@ class ForestBuilder:
             report(len(seeds))
         return Grown(packer.forest(self._sampler.weight_unit), packer.gains)
 
-    def draft(self, tree_seeds: np.ndarray) -> TreeBuffer:
+    def grow_unpacked(self, tree_seeds: np.ndarray) -> TreeBuffer:
         """Grow a few trees and leave them in their buffers, which still have the gain of each split."""
         buffers = new_buffers(len(tree_seeds), *self._buffer_size)
         self._grow_batch(tree_seeds, buffers)

@@ -9,7 +9,7 @@ from fastforest.engine.dtypes import CHILD, RANK, ROW, WEIGHT, feature_code_dtyp
 from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.growth.thresholds import Gaps, new_gaps, place_thresholds
 from fastforest.engine.growth.tree_buffers import N_LEAVES, N_NODES, N_VALUES, TreeBuffer
-from fastforest.engine.ranks.search_grids import Guided
+from fastforest.engine.ranks.search_grids import SearchGrids
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.threads import Kernel, map_in_threads
@@ -39,7 +39,7 @@ class _Job(NamedTuple):
     starts: Pointer
     table: _Table
     leaves: _Leaves
-    centres: Guided
+    centres: SearchGrids
     gaps: Gaps
     gains: Pointer
     highest: Pointer
@@ -94,7 +94,7 @@ def _narrow(numbers: np.ndarray, highest: float) -> np.ndarray:
 class Packer:
     """Collects `n_trees` trees. `centres` holds the raw value of each feature's ranks."""
 
-    def __init__(self, n_trees: int, centres: Guided, target: Target, n_workers: int) -> None:
+    def __init__(self, n_trees: int, centres: SearchGrids, target: Target, n_workers: int) -> None:
         self._centres, self._target, self._n_workers = centres, target, n_workers
         self._starts, self._n_packed = np.zeros((n_trees + 1, 3), np.int64), 0
         self.gains = np.zeros((n_trees, len(centres.origin)))

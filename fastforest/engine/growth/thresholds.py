@@ -12,7 +12,7 @@ from numba import int64
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.growth.tree_buffers import N_NODES, TreeBuffer
 from fastforest.engine.ordering import last_at_most
-from fastforest.engine.ranks.search_grids import Guided, cell_at, narrowed
+from fastforest.engine.ranks.search_grids import SearchGrids, cell_at, narrowed
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, pick, prefetch, scratch
 from fastforest.engine.trees.nodes import (
@@ -43,7 +43,7 @@ def new_gaps(n_workers: int) -> Gaps:
 
 
 @step
-def _find_middles(buffer: TreeBuffer, centres: Guided, gaps: Gaps, count: int) -> None:
+def _find_middles(buffer: TreeBuffer, centres: SearchGrids, gaps: Gaps, count: int) -> None:
     for i in range(count):
         node = gaps.node[i]
         feature = feature_at(buffer, node)
@@ -78,7 +78,7 @@ def _finish_split(buffer: TreeBuffer, node: int, middle_rank: int, importances: 
 
 
 @step
-def place_thresholds(buffer: TreeBuffer, centres: Guided, gaps: Gaps, importances: Pointer) -> None:
+def place_thresholds(buffer: TreeBuffer, centres: SearchGrids, gaps: Gaps, importances: Pointer) -> None:
     """Turn gaps into thresholds, children before parents, and add up gains by feature."""
     for stop in range(buffer.sizes[N_NODES], 0, -_BLOCK_NODES):
         count = int64(0)

@@ -25,7 +25,7 @@ from fastforest.engine.growth.search.sparse import Sparse, new_sparse
 from fastforest.engine.growth.search.splitter import SMALL_TILES
 from fastforest.engine.growth.settings import Settings
 from fastforest.engine.ranks.inputs import SparseRanks
-from fastforest.engine.ranks.search_grids import Guided
+from fastforest.engine.ranks.search_grids import SearchGrids
 from fastforest.engine.runtime.pointers import Allocate, as_input, scratch
 from fastforest.engine.runtime.simd.lanes import LANES
 
@@ -63,7 +63,7 @@ def largest_tree(settings: Settings, target: Target, max_rows: int) -> tuple[int
 
 
 def _new_cut_finder(
-    settings: Settings, centres: Guided, space: Allocate, max_rows: int, n_channels: int
+    settings: Settings, centres: SearchGrids, space: Allocate, max_rows: int, n_channels: int
 ) -> CutFinder:
     histogram = new_histogram(space, n_channels)
     if settings.random_cuts:
@@ -95,7 +95,7 @@ def _new_monotonic(directions: np.ndarray | None, max_nodes: int, space: Allocat
 
 def new_workspace(
     ranks: np.ndarray | SparseRanks,
-    centres: Guided,
+    centres: SearchGrids,
     target: Target,
     settings: Settings,
     rules: Rules,

@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64
 
 from fastforest.engine.dtypes import MISSING
-from fastforest.engine.ranks.search_grids import Guided, cell_of, last_cell
+from fastforest.engine.ranks.search_grids import SearchGrids, cell_of, last_cell
 from fastforest.engine.ranks.transposing import transpose
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, pick, rows_of, stream
@@ -47,7 +47,7 @@ class RankJob(NamedTuple):
     n_rows: int
     n_features: int
     rows_per_task: int
-    edges: Guided
+    edges: SearchGrids
     scratch: Scratch
 
 
@@ -58,7 +58,7 @@ class EntryJob(NamedTuple):
     features: Pointer
     ranks: Pointer
     task_start: Pointer
-    edges: Guided
+    edges: SearchGrids
     found: Pointer
 
 
@@ -73,20 +73,20 @@ def _compare_with_all(edges: Pointer, last: int, block: Pointer, size: int, foun
 
 
 @step
-def _search(guided: Guided, feature: int, block: Pointer, size: int, found: Pointer) -> None:
+def _search(grids: SearchGrids, feature: int, block: Pointer, size: int, found: Pointer) -> None:
     """Narrow each value down to a vector of edges, all in lockstep so that cache misses overlap."""
-    edges, n_below = guided.values + guided.value_start[feature], guided.n_below + guided.cell_start[feature]
-    last = guided.value_start[feature + 1] - guided.value_start[feature] - 1
-    origin, scale, cells = guided.origin[feature], guided.scale[feature], float(last_cell(guided, feature))
+    edges, n_below = grids.values + grids.value_start[feature], grids.n_below + grids.cell_start[feature]
+    last = grids.value_start[feature + 1] - grids.value_start[feature] - 1
+    origin, scale, cells = grids.origin[feature], grids.scale[feature], float(last_cell(grids, feature))
     for i in range(size):
         found[i] = cell_of(block[i], origin, scale, cells)
-    if guided.n_halvings[feature] <= 1:
+    if grids.n_halvings[feature] <= 1:
         for i in range(size):
             found[i] = n_below[found[i]] + (edges[n_below[found[i]]] < block[i])
         return
     for i in range(size):
         found[i] = n_below[found[i]]
-    for halving in range(guided.n_halvings[feature] - 1, _HALVINGS_PER_VECTOR - 1, -1):
+    for halving in range(grids.n_halvings[feature] - 1, _HALVINGS_PER_VECTOR - 1, -1):
         stride = 1 << halving
         for i in range(size):
             rank = int64(found[i])
@@ -97,28 +97,28 @@ def _search(guided: Guided, feature: int, block: Pointer, size: int, found: Poin
 
 
 @step
-def _rank_block(guided: Guided, feature: int, block: Pointer, size: int, found: Pointer) -> None:
-    last = guided.value_start[feature + 1] - guided.value_start[feature] - 1
+def _rank_block(grids: SearchGrids, feature: int, block: Pointer, size: int, found: Pointer) -> None:
+    last = grids.value_start[feature + 1] - grids.value_start[feature] - 1
     if last < LANES:
-        _compare_with_all(guided.values + guided.value_start[feature], last, block, size, found)
+        _compare_with_all(grids.values + grids.value_start[feature], last, block, size, found)
     else:
-        _search(guided, feature, block, size, found)
+        _search(grids, feature, block, size, found)
     for i in range(size):
         found[i] = found[i] if block[i] == block[i] else MISSING
 
 
 @step
 def _rank_column(
-    guided: Guided, feature: int, values: Pointer, size: int, ranks: Pointer, space: Scratch
+    grids: SearchGrids, feature: int, values: Pointer, size: int, ranks: Pointer, space: Scratch
 ) -> None:
-    if size * _EDGES_PER_ROW > guided.value_start[feature + 1] - guided.value_start[feature]:
-        stream(guided.values, guided.value_start[feature], guided.value_start[feature + 1])
-        stream(guided.n_below, guided.cell_start[feature], guided.cell_start[feature + 1])
+    if size * _EDGES_PER_ROW > grids.value_start[feature + 1] - grids.value_start[feature]:
+        stream(grids.values, grids.value_start[feature], grids.value_start[feature + 1])
+        stream(grids.n_below, grids.cell_start[feature], grids.cell_start[feature + 1])
     for first in range(0, size, BLOCK_ROWS):
         count, some_values, some_ranks = min(BLOCK_ROWS, size - first), values + first, ranks + first
         for i in range(count):
             space.block[i] = some_values[i]
-        _rank_block(guided, feature, space.block, count, space.found)
+        _rank_block(grids, feature, space.block, count, space.found)
         for i in range(count):
             some_ranks[i] = space.found[i]
 

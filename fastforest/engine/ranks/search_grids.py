@@ -1,6 +1,6 @@
-"""Guides shorten a search among sorted values.
+"""Search grids shorten a search among sorted values.
 
-A feature's guide is an even grid over the bulk of its values. Each cell holds the number of values in
+A feature's grid has even cells over the bulk of its values. Each cell holds the number of values in
 earlier cells, so a search needs only as many halvings as the cell's own values call for.
 """
 
@@ -19,8 +19,8 @@ _MAX_CELLS = 2**16
 _VALUES_PER_WORKER = 2**17
 
 
-class Guided(NamedTuple):
-    """Each feature's sorted values and its guide, which leaves out the last value."""
+class SearchGrids(NamedTuple):
+    """Each feature's sorted values and its grid, which leaves out the last value."""
 
     value_start: Pointer
     values: Pointer
@@ -33,9 +33,9 @@ class Guided(NamedTuple):
 
 
 @step
-def last_cell(guided: Guided, feature: int) -> int:
+def last_cell(grids: SearchGrids, feature: int) -> int:
     """Return the number of a feature's last cell. One more entry, with all its values, follows it."""
-    return guided.cell_start[feature + 1] - guided.cell_start[feature] - 2
+    return grids.cell_start[feature + 1] - grids.cell_start[feature] - 2
 
 
 @step
@@ -47,28 +47,28 @@ def cell_of(value: float, origin: float, scale: float, last: float) -> int:
 
 
 @step
-def cell_at(guided: Guided, feature: int, value: float) -> int:
+def cell_at(grids: SearchGrids, feature: int, value: float) -> int:
     """Return where the cell of a value lies in `n_below`."""
-    last = float(last_cell(guided, feature))
-    return guided.cell_start[feature] + cell_of(value, guided.origin[feature], guided.scale[feature], last)
+    last = float(last_cell(grids, feature))
+    return grids.cell_start[feature] + cell_of(value, grids.origin[feature], grids.scale[feature], last)
 
 
 @step
-def narrowed(guided: Guided, feature: int, cell: int, low: int, high: int) -> tuple[int, int]:
+def narrowed(grids: SearchGrids, feature: int, cell: int, low: int, high: int) -> tuple[int, int]:
     """Narrow a range [low, high) of `values` to where the last one up to a value in `cell` can be."""
-    first = guided.value_start[feature]
-    return max(low, min(first + guided.n_below[cell], high) - 1), min(high, first + guided.n_below[cell + 1])
+    first = grids.value_start[feature]
+    return max(low, min(first + grids.n_below[cell], high) - 1), min(high, first + grids.n_below[cell + 1])
 
 
 @Kernel
-def _build(guided: Guided, feature: int, worker: int) -> None:
-    values, n_below = guided.values + guided.value_start[feature], guided.n_below + guided.cell_start[feature]
-    n_values = guided.value_start[feature + 1] - guided.value_start[feature] - 1
-    last = last_cell(guided, feature)
+def _build(grids: SearchGrids, feature: int, worker: int) -> None:
+    values, n_below = grids.values + grids.value_start[feature], grids.n_below + grids.cell_start[feature]
+    n_values = grids.value_start[feature + 1] - grids.value_start[feature] - 1
+    last = last_cell(grids, feature)
     outliers = n_values >> 14
-    origin = guided.origin[feature] = max(values[outliers], -LARGEST)
+    origin = grids.origin[feature] = max(values[outliers], -LARGEST)
     scale = last / (values[max(0, n_values - 1 - outliers)] - origin)
-    scale = guided.scale[feature] = scale if 0 < scale < np.inf else 0.0
+    scale = grids.scale[feature] = scale if 0 < scale < np.inf else 0.0
     for rank in range(n_values):
         n_below[cell_of(values[rank], origin, scale, float(last))] += 1
     fullest = n_earlier = n_halvings = 0
@@ -77,16 +77,16 @@ def _build(guided: Guided, feature: int, worker: int) -> None:
         n_below[cell], n_earlier, fullest = n_earlier, n_earlier + count, max(fullest, count)
     while fullest >> n_halvings:
         n_halvings += 1
-    guided.n_halvings[feature] = n_halvings
+    grids.n_halvings[feature] = n_halvings
 
 
-def add_guides(value_start: np.ndarray, values: np.ndarray, n_workers: int = 1) -> Guided:
-    """Build guides for runs of 1 to 65,535 sorted values."""
+def build_search_grids(value_start: np.ndarray, values: np.ndarray, n_workers: int = 1) -> SearchGrids:
+    """Build grids for runs of 1 to 65,535 sorted values."""
     n_features = len(value_start) - 1
     cell_start = starts_of(np.minimum(2 * np.diff(value_start), _MAX_CELLS))
     numbers = [np.empty(n_features, kind) for kind in (np.float64, np.float64, np.int64)]
-    guided = Guided(
+    grids = SearchGrids(
         as_input(value_start), as_input(values), cell_start, np.zeros(cell_start[-1], np.uint16), *numbers
     )
-    _build(guided, n_features, min(n_workers, 1 + len(values) // _VALUES_PER_WORKER))
-    return guided
+    _build(grids, n_features, min(n_workers, 1 + len(values) // _VALUES_PER_WORKER))
+    return grids

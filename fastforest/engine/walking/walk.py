@@ -13,11 +13,11 @@ from numba import int64
 from fastforest.engine.dtypes import RANK, ROW
 from fastforest.engine.ranks.inputs import SparseRanks
 from fastforest.engine.runtime.compiling import step
+from fastforest.engine.runtime.launch_cache import BoundLaunch, LaunchCache
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.simd.lanes import LANES, count_bits, lane_numbers, mask_bits, reinterpret
 from fastforest.engine.runtime.simd.shuffles import store_some
 from fastforest.engine.runtime.simd.transfers import load
-from fastforest.engine.runtime.standby import Ready, Standby
 from fastforest.engine.runtime.tasks import divide_rows
 from fastforest.engine.runtime.threads import Kernel
 from fastforest.engine.trees.forest import Forest
@@ -167,11 +167,11 @@ def _run(walk: _Walk, n_workers: int) -> None:
         _walk(_new_job(walk, rows, n_workers), len(rows), n_workers)
 
 
-@Standby
-def _mean_for_row(forest: Forest) -> Ready:
+@LaunchCache
+def _mean_for_row(forest: Forest) -> BoundLaunch:
     ranks, means = np.zeros((1, forest.n_features), RANK), np.zeros((1, forest.n_values))
     job = _new_job(_Walk(forest, ranks, Answers(means, True, means.ravel())), range(1), 1)
-    return Ready(_walk.bind(job), ranks, means)
+    return BoundLaunch(_walk.bind(job), ranks, means)
 
 
 def add_predictions(

@@ -14,7 +14,7 @@ from fastforest.data.aliases import Data, Facts, PerRow
 from fastforest.data.ranks.ranking import rank_blocks
 from fastforest.engine.criteria import CRITERIA
 from fastforest.engine.dtypes import MISSING
-from fastforest.engine.trees.forest import starts_of
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.trees.subtrees import node_depths
 from fastforest.engine.walking.paths import paths_of
 from fastforest.model.model import Model

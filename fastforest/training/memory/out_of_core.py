@@ -10,8 +10,9 @@ from fastforest.data.aliases import Ranks
 from fastforest.data.dataset import Dataset
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.ranking import learn_training_bins, rank_blocks, rank_training
-from fastforest.engine.growth import Features, Grown, Sampler
+from fastforest.engine.growth import Grown, Sampler
 from fastforest.engine.growth.search.dense import new_ranks
+from fastforest.engine.ranks.inputs import Features
 from fastforest.engine.trees.forest import Forest
 from fastforest.training.memory import limits
 from fastforest.training.out_of_bag import BAG_CELLS, Sums

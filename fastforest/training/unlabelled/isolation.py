@@ -20,9 +20,10 @@ from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import WEIGHT
 from fastforest.engine.growth import ForestBuilder, Sampler, Settings
 from fastforest.engine.growth.settings import WITHOUT_LABELS
+from fastforest.engine.ordering import starts_of
 from fastforest.engine.ranks.binning import MAX_BINS
 from fastforest.engine.trees import isolation
-from fastforest.engine.trees.forest import Forest, join_forests, starts_of
+from fastforest.engine.trees.forest import Forest, join_forests
 from fastforest.model.model import Model, join_rows
 from fastforest.model.tasks import Isolation
 from fastforest.training.progress import Report

@@ -53,7 +53,7 @@ def test_each_way_to_search_edges_equals_a_plain_search():
     far = [1e8, 2e8, 3e8, 4e8, np.inf]
     edges = even + [np.append(np.arange(size), far) for size in (4, 7, 8, 15, 16, 3000, 65_000)]
     bins = Bins(starts_of(np.array(list(map(len, edges)))), np.concatenate(edges))
-    assert {1, 3, 4, 5, 12} <= set(bins.guided.n_halvings)
+    assert {1, 3, 4, 5, 12} <= set(bins.search_grids.n_halvings)
     x = np.append(np.arange(-2, 65_002, 0.5), [*far, 2.5e8, 1e9, -np.inf])
     for own, ranks in zip(edges, rank(np.tile(x[:, None], len(edges)), bins).T, strict=True):
         np.testing.assert_array_equal(ranks, np.searchsorted(own, x))

@@ -30,7 +30,7 @@ def test_decoding_is_recognised(line):
 def test_no_other_module_decodes_nodes():
     found = [
         f"{path.relative_to(PACKAGE)}: {line.strip()}"
-        for path in PACKAGE.glob("engine/**/*.py")
+        for path in PACKAGE.rglob("*.py")
         for line in path.read_text("utf-8").splitlines()
         if DECODING.search(line) and path != PACKAGE / "engine/trees/nodes.py"
     ]

@@ -16,7 +16,7 @@ from fastforest.engine.growth.search.pairs import MAX_WEIGHT, count_below, searc
 from fastforest.engine.growth.search.scan import Cuts, best_cuts, better_cuts, no_cuts
 from fastforest.engine.growth.search.slots import divide_span, widest
 from fastforest.engine.growth.search.tile import Candidates, Span, ranks_at, span_of
-from fastforest.engine.ranks.search_grids import Guided, cell_at, narrowed
+from fastforest.engine.ranks.search_grids import SearchGrids, cell_at, narrowed
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.pointers import Pointer
 from fastforest.engine.runtime.randomness import derive, uniform
@@ -57,7 +57,7 @@ class RandomCutFinder(NamedTuple):
 
     histogram: Histogram
     keys: Pointer
-    centres: Guided
+    centres: SearchGrids
 
 
 CutFinder = BestCutFinder | RandomCutFinder
@@ -135,7 +135,7 @@ def find_cuts(
 
 
 @step
-def _draw_ranks(centres: Guided, candidates: Candidates, span: Span, seed: int) -> Lanes:
+def _draw_ranks(centres: SearchGrids, candidates: Candidates, span: Span, seed: int) -> Lanes:
     varies, value = (span.low < span.high) & (lane_numbers() < candidates.size), spread(0.0)
     low, size, lanes = spread(int64(0)), spread(int64(0)), mask_bits(varies)
     while lanes:

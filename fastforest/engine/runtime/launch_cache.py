@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class Ready(NamedTuple):
+class BoundLaunch(NamedTuple):
     """A kernel that is bound to its job, and the job's arrays that change from call to call."""
 
     run: Callable[[], None]
@@ -15,25 +15,25 @@ class Ready(NamedTuple):
     result: np.ndarray
 
 
-class Standby:
-    """Decorate ``prepare(owner) -> Ready`` to keep its launches for as long as the owner lives.
+class LaunchCache:
+    """Decorate ``prepare(owner) -> BoundLaunch`` to keep its launches for as long as the owner lives.
 
     A launch must hold the owner's arrays and not the owner. Concurrent callers each get their own.
     """
 
-    def __init__(self, prepare: Callable[[Any], Ready]) -> None:
+    def __init__(self, prepare: Callable[[Any], BoundLaunch]) -> None:
         self._prepare = prepare
-        self._idle: weakref.WeakKeyDictionary[Any, list[Ready]] = weakref.WeakKeyDictionary()
+        self._idle: weakref.WeakKeyDictionary[Any, list[BoundLaunch]] = weakref.WeakKeyDictionary()
 
     def __call__(self, owner: Any, given: np.ndarray) -> np.ndarray:
         """Run the owner's kernel on `given`."""
         try:
             idle = self._idle[owner]
-            ready = idle.pop()
+            launch = idle.pop()
         except (KeyError, IndexError):
-            idle, ready = self._idle.setdefault(owner, []), self._prepare(owner)
-        ready.given[:] = given
-        ready.run()
-        result = ready.result.copy()
-        idle.append(ready)
+            idle, launch = self._idle.setdefault(owner, []), self._prepare(owner)
+        launch.given[:] = given
+        launch.run()
+        result = launch.result.copy()
+        idle.append(launch)
         return result
