@@ -14,7 +14,8 @@ import fastforest
 from fastforest.cli.options import NAME_LIST, add_data, check_output, flag, table_of
 from fastforest.cli.reports import Report
 from fastforest.data.aliases import Facts, Json
-from fastforest.data.sources.table import Table, open_source
+from fastforest.data.sources.opening import open_source
+from fastforest.data.sources.table import Table
 from fastforest.data.targets import from_table
 from fastforest.estimators.base import facts_of
 from fastforest.estimators.supervised import SupervisedForest

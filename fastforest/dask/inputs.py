@@ -13,8 +13,9 @@ from distributed import Client, Future
 from fastforest.data.aliases import Data, PerRow
 from fastforest.data.sources.files import File, FileSource
 from fastforest.data.sources.frames import PandasSource
+from fastforest.data.sources.opening import open_source
 from fastforest.data.sources.source import Source, TableSource
-from fastforest.data.sources.table import Table, is_paths, open_source
+from fastforest.data.sources.table import Table, is_paths
 
 
 class SpreadColumns(Source, ABC):

@@ -12,8 +12,8 @@ from fastforest.dask.inputs import as_files
 from fastforest.data.aliases import Data
 from fastforest.data.sources.files import FileSource
 from fastforest.data.sources.frames import PandasSource
+from fastforest.data.sources.opening import open_source
 from fastforest.data.sources.source import Source
-from fastforest.data.sources.table import open_source
 from fastforest.data.values import value_type
 from fastforest.estimators.base import model_of
 from fastforest.model.batches import prediction_batches

@@ -12,12 +12,12 @@ import pyarrow as pa
 from fastforest.data import targets
 from fastforest.data.aliases import Block, ColumnChoice, Data, PerRow
 from fastforest.data.encoding.blocks import block_maker
+from fastforest.data.encoding.learning import learn_schema
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.encoding.selection import named_columns, select_features
-from fastforest.data.encoding.survey import learn_schema
 from fastforest.data.limits import check_shape
+from fastforest.data.sources.opening import open_source
 from fastforest.data.sources.source import Source
-from fastforest.data.sources.table import open_source
 from fastforest.data.targets import read_vectors, rows_with_target
 
 

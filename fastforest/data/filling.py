@@ -16,8 +16,9 @@ from fastforest.data.encoding.columns import Column
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.sources.frames import PandasSource, PolarsSource, series_to_arrow
 from fastforest.data.sources.matrices import MatrixSource
-from fastforest.data.sources.source import Source, held
-from fastforest.data.sources.table import Table, open_source
+from fastforest.data.sources.opening import open_source
+from fastforest.data.sources.source import Source, in_memory
+from fastforest.data.sources.table import Table
 from fastforest.data.zones import EPOCH
 
 _Change = tuple[int, np.ndarray, pa.Array]
@@ -52,7 +53,7 @@ class Filling:
         self._source: Source = self._given
         if not isinstance(self._given, MatrixSource | PandasSource):
             self._given.require(self._given.names, "columns")
-            self._source = held(self._given, self._given.names)
+            self._source = in_memory(self._given, self._given.names)
         self.matrix = np.concatenate(list(schema.blocks(self._source, self._names)), dtype=np.float64)
 
     def filled(self, matrix: np.ndarray, container: str) -> Data:
@@ -125,7 +126,7 @@ def decode(column: Column, encoded: np.ndarray, like: pa.DataType) -> pa.Array:
             return levels.cast(like) if values.family(like) == values.family(levels.type) else levels
         except pa.ArrowException:
             return levels
-    if column.anchors:
+    if column.exact_values:
         exact = pa.array(column.exact.decode(encoded))
         if like == exact.type or (values.family(like) == column.kind and getattr(like, "unit", "") == "ns"):
             return exact.cast(like)

@@ -2,12 +2,12 @@
 
 MAX_ROWS = 2**31 - 1
 MAX_COLUMNS = 2**24
-# Category codes and anchors must each get a 16-bit rank of their own.
+# Category codes and exact values must each get a 16-bit rank of their own.
 MAX_LEVELS = 65_000
 
 BLOCK_BYTES = 64 * 2**20
 # Data up to this size is decoded and encoded once. Anything larger is worked out again on each pass.
-HOLD_BYTES = 400 * 2**20
+CACHE_BYTES = 400 * 2**20
 
 
 def block_rows(n_features: int) -> int:

@@ -10,8 +10,8 @@ from scipy import sparse
 from fastforest.data import values
 from fastforest.data.aliases import PerRow, Series
 from fastforest.data.sources.frames import series_to_arrow
+from fastforest.data.sources.opening import is_instance, is_single_column, open_source
 from fastforest.data.sources.source import Source, quoted
-from fastforest.data.sources.table import is_instance, is_single_column, open_source
 
 
 class Vector(NamedTuple):

@@ -141,7 +141,7 @@ def is_long(arrow_type: pa.DataType) -> bool:
     return arrow_type.id in _LONG_INTEGER_IDS
 
 
-def exact_values(array: pa.Array) -> np.ndarray:
+def unrounded(array: pa.Array) -> np.ndarray:
     """Return integers unrounded, even if stored as decimals, and times in nanoseconds, with 0 for null."""
     for whole_type in (pa.int64(), pa.uint64()) if pa.types.is_decimal(array.type) else ():
         with suppress(pa.ArrowInvalid):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastforest.data.aliases import Data
-from fastforest.data.ranks.ranking import hold_ranks, training_blocks
+from fastforest.data.ranks.ranking import rank_all_rows, training_blocks
 from fastforest.estimators.random_forest import Ensemble, forest_doc
 from fastforest.estimators.supervised import Regressor
 from fastforest.model.quantiles import leaf_blocks, predict_quantiles
@@ -48,7 +48,7 @@ class RandomForestQuantileRegressor(RegressionForestOptions, Ensemble, Regressor
                 if quantiles is None
                 else predict_quantiles(model, leaf_blocks(model, model.rank(X)), quantiles)
             )
-        ranks = hold_ranks(model.encode(X), model.bins, model.n_workers)
+        ranks = rank_all_rows(model.encode(X), model.bins, model.n_workers)
         fit.check_training_rows(ranks)
         bags = fit.rows.sampler(), fit.rows.seeds, model.n_workers
         if quantiles is None:

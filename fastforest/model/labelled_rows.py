@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from fastforest.data import targets
 from fastforest.data.aliases import Block, Data, PerRow, Ranks
-from fastforest.data.dataset import named_columns, read_vectors, rows_with_target
-from fastforest.data.ranks.ranking import hold_ranks, take_rows
-from fastforest.data.sources.table import open_source
+from fastforest.data.encoding.selection import named_columns
+from fastforest.data.ranks.ranking import rank_all_rows, take_rows
+from fastforest.data.sources.opening import open_source
+from fastforest.data.targets import read_vectors, rows_with_target
 from fastforest.model.model import Model
 from fastforest.model.tasks import Supervised, Truth
 
@@ -29,7 +30,7 @@ def read_with_vectors(
             tables.append(table)
             yield block
 
-    ranks = hold_ranks(blocks(), model.bins, model.n_workers)
+    ranks = rank_all_rows(blocks(), model.bins, model.n_workers)
     return ranks, read_vectors(given, named, pa.concat_tables(tables), ranks.shape[0])
 
 

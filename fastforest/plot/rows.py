@@ -7,11 +7,11 @@ from numbers import Integral
 import numpy as np
 
 from fastforest.data.aliases import Block, Data, PerRow
+from fastforest.data.encoding.learning import learn_columns
 from fastforest.data.encoding.schema import Schema
-from fastforest.data.encoding.survey import survey_columns
 from fastforest.data.filling import rereadable
+from fastforest.data.sources.opening import open_source
 from fastforest.data.sources.source import quoted
-from fastforest.data.sources.table import open_source
 from fastforest.model.model import Model
 from fastforest.model.tasks import Supervised
 
@@ -29,7 +29,7 @@ def with_levels_of(model: Model[Supervised], X: Data) -> tuple[Model[Supervised]
     X = rereadable(X)
     source = open_source(X)
     names = schema.match(source, model.name)
-    found = survey_columns(source, [names[i] for i in unsplit], set(range(len(unsplit))), None, False)
+    found = learn_columns(source, [names[i] for i in unsplit], set(range(len(unsplit))), None, False)
     described = {**schema.described, **{unsplit[place]: column for place, column in found.items()}}
     return replace(model, schema=Schema(schema.n_columns, schema.names, described)), X
 

@@ -128,7 +128,7 @@ def _threshold_text(view: TreeView, feature: int, edge: float) -> str:
     spread = edges[3 * (len(edges) - 1) // 4] - edges[(len(edges) - 1) // 4]
     if feature > schema.column_of_feature.searchsorted(index):
         edge = np.floor(edge)  # hours, weekdays and months are whole
-    elif 0 < spread < np.inf and not schema.columns[index].anchors:
+    elif 0 < spread < np.inf and not schema.columns[index].exact_values:
         decimals = 3 - int(np.floor(np.log10(spread)))
         edge = round(float(edge), max(decimals, 0 if schema.columns[index].kind != "number" else 1))
     return schema.describe_value(feature, edge)

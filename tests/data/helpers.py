@@ -13,7 +13,7 @@ from fastforest.data.dataset import read_training
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.ranking import rank_training
 from fastforest.data.ranks.recoding import Encoding
-from fastforest.data.sources.table import open_source
+from fastforest.data.sources.opening import open_source
 
 TABLE = pa.table({"n": [1, None, 3] * 9, "b": [True, False, None] * 9, "t": ["c", "a", None] * 9})
 

@@ -63,7 +63,7 @@ def test_a_model_has_no_more_edges_and_places_than_splits(model):
         np.count_nonzero(model.model_.forest.child > 0),
     )
     assert (np.diff(model.model_.bins.edge_start) - 1)[schema.n_levels == 0].sum() <= n_splits
-    assert sum(len(column.anchors) for column in schema.columns) <= 2 * n_splits
+    assert sum(len(column.exact_values) for column in schema.columns) <= 2 * n_splits
     assert all(len(set(places)) <= 8 for places in forest.level_order)
     assert b"@mail" not in pickle.dumps(model)
 

@@ -29,7 +29,7 @@ def folder(tmp_path_factory):
 def groups(monkeypatch):
     """Make small files stream in many blocks, and list the number of rows held for each group."""
     for module in blocks, files:
-        monkeypatch.setattr(module, "HOLD_BYTES", 0)
+        monkeypatch.setattr(module, "CACHE_BYTES", 0)
     monkeypatch.setattr(limits, "BLOCK_BYTES", 2**16)
     monkeypatch.setattr(out_of_core, "BAG_CELLS", 2**12)
     sizes, on_rows = [], Recipe.on_rows

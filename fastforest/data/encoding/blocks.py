@@ -7,7 +7,7 @@ import numpy as np
 from fastforest.data.aliases import Block
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.encoding.selection import Selection
-from fastforest.data.limits import HOLD_BYTES
+from fastforest.data.limits import CACHE_BYTES
 from fastforest.data.sources.matrices import matrix_blocks
 
 
@@ -21,7 +21,7 @@ def block_maker(
             return _kept_rows(schema.blocks(features.rows, features.names), kept, n_rows)
         return _kept_rows(matrix_blocks(features.matrix), kept, n_rows)
 
-    if 8 * n_rows * schema.n_features > HOLD_BYTES and not hasattr(features.matrix, "nnz"):
+    if 8 * n_rows * schema.n_features > CACHE_BYTES and not hasattr(features.matrix, "nnz"):
         return make
     return list(make()).__iter__
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from fastforest.data import values
 from fastforest.data.aliases import Json, Level
-from fastforest.data.encoding.exact_integers import Anchors
+from fastforest.data.encoding.exact_integers import ExactValues
 from fastforest.data.encoding.spellings import all_folded, folded
 from fastforest.data.limits import MAX_LEVELS
 from fastforest.data.text import BOOLEAN, Reading, first_misfit, parse_any
@@ -21,6 +21,8 @@ from fastforest.data.zones import find_zone, utc_offsets
 
 KINDS = ("number", "category", "timestamp", "duration")
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+# Model files name two fields differently.
+_STORED_AS = {"exact_values": "anchors", "only_around_cuts": "anchors_are_cuts"}
 _FAMILY_WORDS = {"number": "numbers", "text": "text", "timestamp": "timestamps", "duration": "durations"}
 
 
@@ -45,10 +47,10 @@ class Column:
         The zone in which a timestamp's parts are read.
     parts : tuple of str
         Which of "hour", "weekday" and "month" follow a timestamp as features of their own.
-    anchors : tuple of int
+    exact_values : tuple of int
         Exact training values (nanoseconds for times), kept only if float64 would merge some.
-    anchors_are_cuts : bool
-        Whether the anchors are no training values, but the two integers around each of a model's cuts.
+    only_around_cuts : bool
+        Whether those are no training values, but the two integers around each of a model's cuts.
     reading : Reading
         How the column's text was written at fit, and so how text is read at prediction.
     """
@@ -58,10 +60,10 @@ class Column:
     n_pooled: int = 0
     time_zone: str | None = None
     parts: tuple[str, ...] = ()
-    anchors: tuple[int, ...] = ()
+    exact_values: tuple[int, ...] = ()
     ordered: bool = False
     was_text: bool = False
-    anchors_are_cuts: bool = False
+    only_around_cuts: bool = False
     reading: Reading = field(default=Reading(), compare=False)
 
     @cached_property
@@ -145,9 +147,9 @@ class Column:
         return pa.array(self.levels, pa.large_string())
 
     @cached_property
-    def exact(self) -> Anchors:
+    def exact(self) -> ExactValues:
         """The exact values, ready to encode with."""
-        return Anchors(self.anchors, self.kind != "number")
+        return ExactValues(self.exact_values, self.kind != "number")
 
     def fits_float32(self, arrow_type: pa.DataType) -> bool:
         """Tell whether float32 holds this column's encoding of an Arrow type exactly."""
@@ -165,9 +167,9 @@ class Column:
             out[:, 0] = self._codes(array) if self.n_levels else np.nan
         else:
             array = values.decoded(array)
-            if self.anchors:
-                encode = self.exact.encode_between if self.anchors_are_cuts else self.exact.encode
-                out[:, 0] = values.with_nan(encode(values.exact_values(array)), array)
+            if self.exact_values:
+                encode = self.exact.encode_between if self.only_around_cuts else self.exact.encode
+                out[:, 0] = values.with_nan(encode(values.unrounded(array)), array)
             else:
                 out[:, 0] = values.numbers(array)
             if self.parts:
@@ -243,16 +245,16 @@ class Column:
         if self.kind == "category":
             return str(self.levels[int(value)]) if value < len(self.levels) else "(rare levels)"
         if self.kind == "number":
-            return str(self.exact.value_at(value)) if self._is_anchored(value) else _number_text(value)
+            return str(self.exact.value_at(value)) if self._has_exact_value(value) else _number_text(value)
         if self.kind == "duration":
             return ("-" if value < 0 else "") + str(timedelta(seconds=abs(value)))
         return self._instant_text(value)
 
-    def _is_anchored(self, value: float) -> bool:
-        return bool(self.anchors) and (not self.anchors_are_cuts or value in self.exact.positions)
+    def _has_exact_value(self, value: float) -> bool:
+        return bool(self.exact_values) and (not self.only_around_cuts or value in self.exact.positions)
 
     def _instant_text(self, seconds: float) -> str:
-        if self._is_anchored(seconds):
+        if self._has_exact_value(seconds):
             ticks, unit, per_second = self.exact.value_at(seconds), "ns", values.NANOSECONDS
         elif seconds == int(seconds):
             ticks, unit, per_second = int(seconds), "s", 1
@@ -266,7 +268,7 @@ class Column:
 
     def to_dict(self) -> dict[str, Json]:
         """Return the fields that differ from a plain number's, as JSON values."""
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        state = {_STORED_AS.get(field.name, field.name): getattr(self, field.name) for field in fields(self)}
         state["reading"] = self.reading.to_dict()
         return {key: list(value) if type(value) is tuple else value for key, value in state.items() if value}
 
@@ -281,7 +283,8 @@ class Column:
             raise ValueError(
                 "The schema is damaged: a column has an unknown field, or one of the wrong type."
             )
-        arguments: dict[str, Json] = {k: tuple(v) if type(v) is list else v for k, v in state.items()}
+        field_of = {stored: name for name, stored in _STORED_AS.items()}
+        arguments: Json = {field_of.get(k, k): tuple(v) if type(v) is list else v for k, v in state.items()}
         arguments["reading"] = Reading.from_dict(state.get("reading", {}))
         column = cls(**arguments)
         for name, is_valid in column._validity().items():
@@ -303,13 +306,13 @@ class Column:
             "n_pooled": self.n_pooled == 0 or (is_category and self.n_pooled > 0),
             "time_zone": self.time_zone is None or (is_timestamp and bool(find_zone(self.time_zone))),
             "parts": self.parts == tuple(p for p in values.TIME_PARTS if is_timestamp and p in self.parts),
-            "anchors": not self.anchors or (not is_category and self._anchors_are_valid()),
+            "anchors": not self.exact_values or (not is_category and self._exact_values_are_valid()),
         }
 
-    def _anchors_are_valid(self) -> bool:
-        if not (2 <= len(self.anchors) <= MAX_LEVELS and _ascending(self.anchors, (int,))):
+    def _exact_values_are_valid(self) -> bool:
+        if not (2 <= len(self.exact_values) <= MAX_LEVELS and _ascending(self.exact_values, (int,))):
             return False
-        low, high = self.anchors[0], self.anchors[-1]
+        low, high = self.exact_values[0], self.exact_values[-1]
         return (low >= -(2**63) and high < 2**63) or (self.kind == "number" and low >= 0 and high < 2**64)
 
 

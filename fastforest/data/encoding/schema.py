@@ -16,8 +16,8 @@ from fastforest.data.encoding.columns import NUMBER, Column
 from fastforest.data.encoding.encoder import TableEncoder
 from fastforest.data.limits import MAX_COLUMNS, block_rows, no_rows_error
 from fastforest.data.sources.matrices import MatrixSource, matrix_blocks
+from fastforest.data.sources.opening import open_source
 from fastforest.data.sources.source import Source, generated_names, regroup
-from fastforest.data.sources.table import open_source
 from fastforest.data.text import Reading
 
 

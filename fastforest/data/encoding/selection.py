@@ -63,7 +63,7 @@ def select_features(
         source.expect(kinds, {name: column.reading for name, column in before.items()})
     matrix = None if categorical else source.matrix(names)
     matrix = matrix if matrix is not None and _fits_float64(matrix) else None
-    rows = source.hold([*names, *taken]) if matrix is None else source
+    rows = source.cached([*names, *taken]) if matrix is None else source
     return Selection(source, rows, matrix, names, source.has_names or not is_whole, categorical, text)
 
 

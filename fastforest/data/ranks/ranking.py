@@ -178,7 +178,7 @@ def training_blocks(ranks: Ranks) -> Iterator[tuple[slice, np.ndarray]]:
         start += len(block)
 
 
-def hold_ranks(blocks: Iterable[Block], bins: Bins, n_workers: int) -> TrainingRanks:
+def rank_all_rows(blocks: Iterable[Block], bins: Bins, n_workers: int) -> TrainingRanks:
     """Return the ranks of all blocks in the form of training ranks: sparse input stays sparse."""
     parts: list[np.ndarray] = []
     for block in blocks:

@@ -21,7 +21,7 @@ class Encoding(NamedTuple):
     bins: Bins
 
 
-def first_features(schema: Schema) -> Iterator[tuple[int, int, Column]]:
+def described_columns(schema: Schema) -> Iterator[tuple[int, int, Column]]:
     """Yield the position, first feature and description of each column that is no plain number."""
     return ((index, int(schema.first_features[index]), column) for index, column in schema.described.items())
 
@@ -41,8 +41,8 @@ def level_edges(column: Column) -> np.ndarray:
 
 
 def last_integers(column: Column, edges: np.ndarray) -> np.ndarray:
-    """Return the highest exact value below each edge of a column that has anchors."""
-    below = (column.exact.positions.searchsorted(edges, "right") - 1).clip(0, len(column.anchors) - 2)
+    """Return the highest exact value below each edge of a column that has exact values."""
+    below = (column.exact.positions.searchsorted(edges, "right") - 1).clip(0, len(column.exact_values) - 2)
     low, high = column.exact.values[below], column.exact.values[below + 1]
     return low + ((high.view(np.uint64) - low.view(np.uint64)) // 2).view(low.dtype)
 
@@ -53,7 +53,7 @@ def converted_edges(source: Column, target: Column, edges: np.ndarray) -> np.nda
         codes = target.code_of_level
         shared = [(code, codes[level]) for code, level in enumerate(source.levels) if level in codes]
         return np.interp(edges, [old for old, _ in shared], [new for _, new in shared]) if shared else edges
-    if source.anchors and target.anchors and source.anchors != target.anchors:
+    if source.exact_values and target.exact_values and source.exact_values != target.exact_values:
         return target.exact.encode(last_integers(source, edges))
     return edges
 
@@ -64,7 +64,7 @@ def on_schema(encoding: Encoding, schema: Schema) -> Encoding:
         feature: level_edges(column)
         if schema.n_levels[feature]
         else converted_edges(encoding.schema.columns[index], column, encoding.bins.inner_edges(feature))
-        for index, feature, column in first_features(schema)
+        for index, feature, column in described_columns(schema)
     }
     return Encoding(schema, with_edges(encoding.bins, inner_edges))
 
@@ -83,7 +83,7 @@ def rank_map(source: Encoding, target: Encoding, n_workers: int) -> np.ndarray:
     start, others = source.bins.edge_start, target.schema.columns if source.schema.described else ()
     described = [
         (slice(*start[feature : feature + 2]), column, others[index])
-        for index, feature, column in first_features(source.schema)
+        for index, feature, column in described_columns(source.schema)
     ]
     values = source.bins.edges.copy() if described else source.bins.edges
     for own, column, other in described:
@@ -98,7 +98,7 @@ def rank_map(source: Encoding, target: Encoding, n_workers: int) -> np.ndarray:
 def _level_order(forest: Forest, source: Schema, target: Schema) -> np.ndarray:
     """Return each tree's place for the levels of `target`. A level that the trees never saw is missing."""
     parts = []
-    for index, feature, column in first_features(target):
+    for index, feature, column in described_columns(target):
         if not target.n_levels[feature]:
             continue
         old, places = source.columns[index], np.full((forest.n_trees, column.n_levels), MISSING, RANK)

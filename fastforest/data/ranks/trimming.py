@@ -8,7 +8,7 @@ import numpy as np
 from fastforest.data.encoding.columns import Column
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins
-from fastforest.data.ranks.recoding import Encoding, first_features, last_integers, level_edges, with_edges
+from fastforest.data.ranks.recoding import Encoding, described_columns, last_integers, level_edges, with_edges
 from fastforest.engine.growth.categories.levels import LEAST_IDENTIFIERS
 from fastforest.engine.ordering import starts_of
 from fastforest.engine.trees.forest import Forest
@@ -33,12 +33,12 @@ def trim(encoding: Encoding, is_used: np.ndarray, columns: Mapping[int, Column])
     is_kept[start[1:] - 1] = True
     bins = Bins(starts_of(np.add.reduceat(is_kept, start[:-1], dtype=np.int64)), encoding.bins.edges[is_kept])
     described, inner_edges = {}, {}
-    for index, feature, column in first_features(schema):
+    for index, feature, column in described_columns(schema):
         if index in columns:
             column = columns[index]
         elif column.kind == "category" and not is_used[slice(*start[feature : feature + 2])].any():
             column = with_levels(column, (), 0)
-        elif column.anchors:
+        elif column.exact_values:
             last_left = last_integers(column, bins.inner_edges(feature))
             column, inner_edges[feature] = cut_at_integers(column, last_left)
         if column.kind == "category" and not column.ordered:
@@ -55,10 +55,10 @@ def with_levels(column: Column, levels: tuple[str | float, ...], n_pooled: int) 
 
 
 def cut_at_integers(column: Column, last_left: np.ndarray) -> tuple[Column, np.ndarray]:
-    """Return a column whose only anchors lie on both sides of some cuts, and the edges of those cuts."""
-    anchors = tuple(np.union1d(last_left, last_left + 1).tolist())
-    column = replace(column, anchors=anchors, anchors_are_cuts=bool(anchors))
-    return column, column.exact.encode(last_left) if anchors else np.empty(0)
+    """Return a column whose only exact values lie on both sides of some cuts, and the edges of those cuts."""
+    exact_values = tuple(np.union1d(last_left, last_left + 1).tolist())
+    column = replace(column, exact_values=exact_values, only_around_cuts=bool(exact_values))
+    return column, column.exact.encode(last_left) if exact_values else np.empty(0)
 
 
 def pool_identifiers(schema: Schema, forest: Forest, is_used: np.ndarray, bins: Bins) -> dict[int, Column]:
@@ -67,7 +67,7 @@ def pool_identifiers(schema: Schema, forest: Forest, is_used: np.ndarray, bins: 
     Those levels only identify rows. They lose their names, and unseen levels join them.
     """
     pooled = {}
-    for index, feature, column in first_features(schema):
+    for index, feature, column in described_columns(schema):
         n_levels = schema.n_levels[feature]
         if n_levels <= LEAST_IDENTIFIERS or not is_used[slice(*bins.edge_start[feature : feature + 2])].any():
             continue

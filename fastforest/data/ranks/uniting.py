@@ -66,10 +66,10 @@ def _united_column(columns: Sequence[Column], edges: Sequence[np.ndarray], name:
                 f"{MAX_LEVELS:,}. {START_AFRESH}"
             )
         return with_levels(new if new.n_levels else old, levels, max(old.n_pooled, new.n_pooled))
-    if not (old.anchors or new.anchors):
+    if not (old.exact_values or new.exact_values):
         return new
     split = [(column, own) for column, own in zip(columns, edges, strict=True) if len(own)]
-    if not all(column.anchors for column, _ in split):
+    if not all(column.exact_values for column, _ in split):
         raise ValueError(
             f"warm_start needs the columns of the first fit, but column {name!r} has values that float64 "
             f"would merge in only one of the fits. {START_AFRESH}"

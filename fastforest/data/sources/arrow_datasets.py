@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from fastforest.data.limits import HOLD_BYTES, block_rows
+from fastforest.data.limits import CACHE_BYTES, block_rows
 from fastforest.data.sources.file_formats import ParquetPart, without_order
 from fastforest.data.sources.frames import as_tables
 from fastforest.data.sources.lakehouse import refuse_tables_above
-from fastforest.data.sources.source import Source, held, index_columns
+from fastforest.data.sources.source import Source, in_memory, index_columns
 from fastforest.data.sources.stored_file import File
 from fastforest.data.values import is_ordered
 
@@ -52,10 +52,10 @@ class DatasetSource(Source):
             raise
         self._require_unchanged()
 
-    def hold(self, names: list[str]) -> Source:
+    def cached(self, names: list[str]) -> Source:
         """Keep the columns if they are small."""
         self.n_rows = self.dataset.count_rows()
-        return held(self, names) if 8 * self.n_rows * len(names) <= HOLD_BYTES else self
+        return in_memory(self, names) if 8 * self.n_rows * len(names) <= CACHE_BYTES else self
 
     def _require_unchanged(self) -> None:
         for file in self.files:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastforest.data import values
-from fastforest.data.limits import HOLD_BYTES, block_rows
+from fastforest.data.limits import CACHE_BYTES, block_rows
 from fastforest.data.sources.frames import as_tables
 from fastforest.data.sources.source import Source, TableSource, index_columns
 from fastforest.data.sources.stored_file import File
@@ -35,7 +35,7 @@ class ParquetPart(Source):
 
     def __init__(self, file: File) -> None:
         self.file = file
-        with file.blamed(), file.open() as stream:
+        with file.reading(), file.open() as stream:
             reader = pq.ParquetFile(stream)
             self.metadata, self.schema = reader.metadata, reader.schema_arrow
         self.names = self.schema.names
@@ -61,7 +61,7 @@ class ParquetPart(Source):
     @contextmanager
     def _reader(self, names: list[str], pre_buffer: bool = False) -> Iterator[pq.ParquetFile]:
         """Yield a reader that keeps text as dictionaries, as Parquet stores it."""
-        with self.file.blamed(), self.file.open() as stream:
+        with self.file.reading(), self.file.open() as stream:
             yield pq.ParquetFile(
                 stream,
                 metadata=self.metadata,
@@ -98,11 +98,11 @@ class ParquetPart(Source):
             table = reader.read(names, use_threads=not is_short)
         return self._selected(table, names)
 
-    def hold(self, names: list[str]) -> Source:
+    def cached(self, names: list[str]) -> Source:
         """Read a file that is surely small in one call, which is a fifth quicker than in batches."""
         groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
         n_bytes = max(sum(group.total_byte_size for group in groups), 8 * self.metadata.num_rows * len(names))
-        return self if n_bytes > HOLD_BYTES else TableSource(self._read_whole(names))
+        return self if n_bytes > CACHE_BYTES else TableSource(self._read_whole(names))
 
 
 def without_order(table: pa.Table, names: Set[str]) -> pa.Table:
@@ -121,7 +121,7 @@ class ArrowPart(Source):
 
     def __init__(self, file: File) -> None:
         self.file = file
-        with file.blamed(), file.open() as stream:
+        with file.reading(), file.open() as stream:
             self.is_stream = stream.read(4) != b"ARRO"
             self.schema = self._reader(stream).schema
         self.names = self.schema.names
@@ -134,7 +134,7 @@ class ArrowPart(Source):
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns, batch by batch as they were written."""
-        with self.file.blamed(), self.file.open() as stream:
+        with self.file.reading(), self.file.open() as stream:
             reader = self._reader(stream, [self.schema.get_field_index(name) for name in names])
             batches = reader if self.is_stream else map(reader.get_batch, range(reader.num_record_batches))
             for table in as_tables(batches, reader.schema, names):

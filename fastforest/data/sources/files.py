@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastforest.data import values
-from fastforest.data.limits import HOLD_BYTES
+from fastforest.data.limits import CACHE_BYTES
 from fastforest.data.sources.source import Source, TableSource, quoted
 from fastforest.data.sources.stored_file import File
 from fastforest.data.text import Reading, parse_any, typed
@@ -64,24 +64,24 @@ class FileSource(Source):
         by_column = zip(stored, *(part.types(stored) for part in self.parts), strict=True)
         return pa.schema({name: _common_type(name, types) for name, *types in by_column})
 
-    def hold(self, names: list[str]) -> Source:
+    def cached(self, names: list[str]) -> Source:
         """Keep the columns if they are small once decoded."""
         # Eight bytes a cell overstates narrow columns, but never by enough to matter for speed.
-        if self.n_rows is not None and 8 * self.n_rows * len(names) > 2 * HOLD_BYTES:
+        if self.n_rows is not None and 8 * self.n_rows * len(names) > 2 * CACHE_BYTES:
             return self
         if len(self.parts) == 1 and not self.partitions:
-            part = self.parts[0].hold(names)
-            return part if part is not self.parts[0] else held_if_small(part, names)
-        return held_if_small(self, names)
+            part = self.parts[0].cached(names)
+            return part if part is not self.parts[0] else in_memory_if_small(part, names)
+        return in_memory_if_small(self, names)
 
 
-def held_if_small(source: Source, names: list[str]) -> Source:
+def in_memory_if_small(source: Source, names: list[str]) -> Source:
     """Read columns into memory, giving up as soon as they outgrow the allowance."""
     tables, size = [], 0
     for table in source.read(names):
         tables.append(table)
         size += table.get_total_buffer_size()
-        if size > HOLD_BYTES:
+        if size > CACHE_BYTES:
             return source
     return TableSource(pa.concat_tables(tables))
 

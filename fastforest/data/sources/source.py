@@ -56,9 +56,9 @@ class Source:
         """Return the types in which `read` gives these columns."""
         return next(self.read(names)).schema.types
 
-    def hold(self, names: list[str]) -> "Source":
+    def cached(self, names: list[str]) -> "Source":
         """Return a source from which these columns can be read many times, cheaply if they are small."""
-        return held(self, names) if self.converts_on_read else self
+        return in_memory(self, names) if self.converts_on_read else self
 
     def matrix(self, names: list[str]) -> Matrix | None:
         """Return these columns as a numeric matrix if they are stored as one, or else None."""
@@ -118,7 +118,7 @@ class TableSource(Source):
         yield self.table if names == self.names else self.table.select(names)
 
 
-def held(source: Source, names: list[str]) -> Source:
+def in_memory(source: Source, names: list[str]) -> Source:
     """Read columns into memory."""
     return TableSource(pa.concat_tables(source.read(names)))
 

@@ -41,7 +41,7 @@ class File(NamedTuple):
             )
 
     @contextmanager
-    def blamed(self, hint: str = "") -> Iterator[None]:
+    def reading(self, hint: str = "") -> Iterator[None]:
         """Surround a reading: name the file in Arrow's errors, and refuse it if it changed meanwhile."""
         try:
             yield

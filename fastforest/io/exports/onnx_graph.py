@@ -101,7 +101,7 @@ def _check(trees: TreeView, dtype: np.dtype) -> None:
         )
     columns = [schema.columns[index] for index in schema.column_of_feature]
     for name, column in zip(schema.feature_names, columns, strict=True):
-        if column.anchors or (
+        if column.exact_values or (
             not column.is_text and len(set(map(float, column.levels))) < len(column.levels)
         ):
             raise ValueError(

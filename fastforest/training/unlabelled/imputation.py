@@ -14,7 +14,7 @@ from fastforest.data.encoding.columns import Column
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.ranking import rank_blocks
-from fastforest.data.ranks.recoding import Encoding, first_features, rank_map, recode
+from fastforest.data.ranks.recoding import Encoding, described_columns, rank_map, recode
 from fastforest.data.ranks.trimming import find_used_edges, trim, with_levels
 from fastforest.engine.criteria import Target
 from fastforest.engine.trees.forest import Forest
@@ -146,7 +146,7 @@ class Imputation:
         encoding, start = Encoding(self.schema, self.bins), self.bins.edge_start
         is_used = find_used_edges(self.bins, self.forests, n_workers)
         columns, codes, constants = {}, dict(self.codes), dict(self.constants)
-        for index, feature, column in first_features(self.schema):
+        for index, feature, column in described_columns(self.schema):
             columns[index] = column
             if self.schema.n_levels[feature] and not is_used[start[feature] : start[feature + 1]].any():
                 filled = np.sort(codes[feature]) if feature in codes else np.array([int(constants[feature])])

@@ -27,7 +27,7 @@ def test_streamed_files_equal_the_table(tmp_path, monkeypatch, kind):
         source = ds.dataset(path)
     elif kind == "filesystem":
         source = Table(path.name, filesystem=fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()))
-    for module, name in ((blocks, "HOLD_BYTES"), (files, "HOLD_BYTES"), (limits, "BLOCK_BYTES")):
+    for module, name in ((blocks, "CACHE_BYTES"), (files, "CACHE_BYTES"), (limits, "BLOCK_BYTES")):
         monkeypatch.setattr(module, name, 1)
     data = read_training(source, "y", drop_missing_target=True)
     assert (data.schema, data.n_rows, data.n_dropped) == (expected.schema, 600, 300)

@@ -7,7 +7,7 @@ import pytest
 
 from data.helpers import SIZES, assert_ordered, read, save, sizes
 from fastforest.data.sources import file_formats
-from fastforest.data.sources.table import open_source
+from fastforest.data.sources.opening import open_source
 
 
 def test_int96_times_do_not_wrap_round(tmp_path):
@@ -60,4 +60,4 @@ def test_the_order_of_rows_is_not_taken_for_that_of_levels(tmp_path, way):
 def test_a_wide_file_gives_the_columns_asked_for_in_their_order(tmp_path):
     table = pa.table({f"c{index}": [index, None] for index in range(300)})
     source, names = open_source(save(tmp_path / "0.parquet", table)), table.column_names[::-2]
-    assert next(source.hold(names).read(names)) == table.select(names)
+    assert next(source.cached(names).read(names)) == table.select(names)

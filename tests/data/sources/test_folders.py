@@ -7,7 +7,7 @@ from pyarrow import fs
 
 from data.helpers import SMALL, WRITERS, read, save
 from fastforest import Table
-from fastforest.data.sources.table import open_source
+from fastforest.data.sources.opening import open_source
 
 
 @pytest.mark.parametrize("suffix", WRITERS)

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fastforest.data.sources.table import open_source
+from fastforest.data.sources.opening import open_source
 
 SIZES, CELLS = ["S", "M", "L", "XL"], ["XL", "S", "M"]
 ENUM = pl.DataFrame({"c": CELLS}, {"c": pl.Enum(SIZES)})
@@ -29,6 +29,6 @@ def ordered(cells, levels):
     ],
 )
 def test_an_ordered_category_keeps_its_declared_order(frame, levels):
-    column = next(open_source(frame).hold(["c"]).read(["c"]))["c"]
+    column = next(open_source(frame).cached(["c"]).read(["c"]))["c"]
     assert column.type.ordered
     assert column.chunks[-1].dictionary.to_pylist() == levels

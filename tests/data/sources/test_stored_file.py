@@ -10,8 +10,8 @@ from pyarrow import fs
 from data.helpers import SMALL, WRITERS, read, save
 from fastforest import Table
 from fastforest.data.sources import stored_file
+from fastforest.data.sources.opening import open_source
 from fastforest.data.sources.stored_file import File
-from fastforest.data.sources.table import open_source
 
 
 @pytest.mark.parametrize("suffix", WRITERS)

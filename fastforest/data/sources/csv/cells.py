@@ -6,7 +6,7 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastforest.data import strays
+from fastforest.data import invalid_cells
 from fastforest.data.text import BOOLEAN, Form, Reading, date_form
 
 _INTEGER, _FLOAT = Form(pa.int64()), Form(pa.float64(), ".")
@@ -132,12 +132,20 @@ class FormFinder:
         if self.kind == "target" and self.stated.missing is None:
             self._check_label_na(tally["values"].combine_chunks())
         tally = tally.set_column(0, "values", self.reading.cleaned(tally["values"])).drop_null()
-        if self.is_date or self.kind == "number" or strays.has_digits_first(tally["values"].combine_chunks()):
+        if (
+            self.is_date
+            or self.kind == "number"
+            or invalid_cells.has_digits_first(tally["values"].combine_chunks())
+        ):
             advice = f"or text=[{self.name!r}] in Table(...)"
-            like = r"^\d+$" if self.is_date and tally["values"][0].as_py().isdigit() else strays.DATE_LIKE
-            strays.check_dates(self.name, tally, like, f"missing=, date_format= {advice}", self.is_date)
+            like = (
+                r"^\d+$" if self.is_date and tally["values"][0].as_py().isdigit() else invalid_cells.DATE_LIKE
+            )
+            invalid_cells.check_dates(
+                self.name, tally, like, f"missing=, date_format= {advice}", self.is_date
+            )
             advice = f"missing=, decimal=, thousands= {advice}"
-            strays.check_numbers(self.name, tally, advice, self.kind == "number")
+            invalid_cells.check_numbers(self.name, tally, advice, self.kind == "number")
 
     def _check_label_na(self, labels: pa.Array) -> None:
         """Refuse NA among codes such as EU and APAC, where it may be North America or Namibia."""

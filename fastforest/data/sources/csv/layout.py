@@ -9,9 +9,9 @@ from statistics import median_high, mode
 import ftfy
 import numpy as np
 
-from fastforest.data.sources.options import Table
+from fastforest.data.invalid_cells import DATE_LIKE
 from fastforest.data.sources.source import generated_names, quoted
-from fastforest.data.strays import DATE_LIKE
+from fastforest.data.sources.table import Table
 from fastforest.data.text import MISSING_MARKERS
 
 Row = list[str]

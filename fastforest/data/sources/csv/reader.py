@@ -21,10 +21,10 @@ from fastforest.data.limits import BLOCK_BYTES
 from fastforest.data.sources.csv.cells import FormFinder
 from fastforest.data.sources.csv.layout import SAMPLE_BYTES, Layout
 from fastforest.data.sources.csv.rows import check_last_row, check_quotes, checked_for_total
-from fastforest.data.sources.files import FileSource, held_if_small
-from fastforest.data.sources.options import Table
+from fastforest.data.sources.files import FileSource, in_memory_if_small
 from fastforest.data.sources.source import Source
 from fastforest.data.sources.stored_file import File
+from fastforest.data.sources.table import Table
 from fastforest.data.text import MISSING_MARKERS, Form, Reading
 
 _TEXT = pa.string()
@@ -39,7 +39,7 @@ class CsvPart(Source):
 
     def __init__(self, file: File, table: Table) -> None:
         self.file, self.options = file, table
-        with file.blamed(), self._bytes() as stream:
+        with file.reading(), self._bytes() as stream:
             self.layout = layout = Layout(stream.read(SAMPLE_BYTES), table, file.path)
         self.names, self.has_names, self.first_row = layout.names, layout.has_names, layout.first_row
         # A first column without a name is an index, and a last one comes from trailing delimiters.
@@ -90,7 +90,7 @@ class CsvPart(Source):
     @contextmanager
     def _text(self) -> Iterator[pa.NativeFile]:
         """Yield the file as UTF-8, without its footer."""
-        with self.file.blamed(f" If the layout was misread, set {_LAYOUT_OPTIONS}."), self._bytes() as raw:
+        with self.file.reading(f" If the layout was misread, set {_LAYOUT_OPTIONS}."), self._bytes() as raw:
             text = pa.transcoding_input_stream(raw, self.layout.encoding, "utf8")
             if n_lines := self.options.skip_footer:
                 text = pa.TransformInputStream(text, _holding_back(n_lines, self.layout.delimiter))
@@ -165,7 +165,7 @@ class CsvSource(Source):
         self.forms: dict[str, Form | None] = {}
         self.numbers: dict[str, pa.DataType] = {}
         self.n_bytes = sum(file.size for file in files)
-        self.may_hold = self.n_bytes <= BLOCK_BYTES
+        self.may_cache = self.n_bytes <= BLOCK_BYTES
         self.clear_marks = self.layout.decimal_marks()
         self.marks = self.clear_marks or {"," if self.layout.delimiter == ";" else "."}
         self.decimal = table.decimal or max(self.marks)
@@ -190,11 +190,11 @@ class CsvSource(Source):
         """Return which lines are neither names nor rows."""
         return [lines for part in self.parts for lines in part.describe_skipped_lines()]
 
-    def hold(self, names: list[str]) -> Source:
+    def cached(self, names: list[str]) -> Source:
         """Keep the columns if they are small."""
         # Each file's allowance is that of all, so many files are held only if they are small together.
-        self.may_hold = len(self.parts) == 1 or self.n_bytes <= 4 * BLOCK_BYTES
-        return held_if_small(self, names)
+        self.may_cache = len(self.parts) == 1 or self.n_bytes <= 4 * BLOCK_BYTES
+        return in_memory_if_small(self, names)
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns, parsed."""
@@ -255,7 +255,7 @@ class CsvSource(Source):
         return self._choose_forms(unknown, wanted) if unknown else list(self.parts)
 
     def _choose_forms(self, unknown: list[str], wanted: list[str]) -> list[Source]:
-        cells = [held_if_small(part, wanted) if self.may_hold else part for part in self.parts]
+        cells = [in_memory_if_small(part, wanted) if self.may_cache else part for part in self.parts]
         finders = [
             FormFinder(name, self.kinds.get(name), self.stated, self.fitted.get(name, Reading()))
             for name in unknown

@@ -90,7 +90,7 @@ def test_csv_rows_far_below_plain_numbers(tmp_path, last_rows, options, expected
 
 @pytest.mark.parametrize("holds", [True, False])
 def test_csv_word_far_below_plain_numbers_is_named(tmp_path, monkeypatch, holds):
-    monkeypatch.setattr("fastforest.data.sources.files.HOLD_BYTES", 2**20 * holds)
+    monkeypatch.setattr("fastforest.data.sources.files.CACHE_BYTES", 2**20 * holds)
     (tmp_path / "a.csv").write_text("a,b\n" + "1,0.5\n2,1.5\n" * 150)
     (tmp_path / "b.csv").write_text("b,a\n0.5,1\nsoon,2\n")
     with pytest.raises(ValueError, match="'b' holds numbers, but 'soon'"):

@@ -12,7 +12,7 @@ _UNIT = r"([ \x{a0}\x{202f}]?[\p{Sc}%][ \x{a0}]?)?"
 _DIGITS = r"(\d+([.,]\d+)*([eE][-+]\d+)?|\d{1,3}([ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\.\d+)"
 _NUMBER_LIKE = rf"^[+(\p{{Pd}}\x{{2212}}]?{_UNIT}-?{_DIGITS}{_UNIT}[-)]?$"
 _COUNT_OR_RANGE = r"(?i)^([<>≤≥]?=? ?\d+ ?(\+|- ?\d+)?|.*\b\d*(more|less|fewer|over|under|plus)\b.*)$"
-_MOST_STRAY_WORDS = 10
+_MOST_INVALID_WORDS = 10
 _MOST_RANGES = 25
 
 
@@ -25,8 +25,8 @@ def check_dates(name: str, tally: pa.Table, pattern: str, advice: str, is_known:
     """Refuse text that is mostly dates, or `is_known` to be dates."""
     distinct = pc.unique(tally["values"])
     if is_known or _mostly(distinct, tally, pattern):
-        strays = _unlike(distinct, pattern)
-        fault = f"{strays[0].as_py()!r} cannot be read as one" if strays else "no one format reads them all"
+        invalid = _unlike(distinct, pattern)
+        fault = f"{invalid[0].as_py()!r} cannot be read as one" if invalid else "no one format reads them all"
         raise ValueError(f"Column {name!r} holds dates, but {fault}. Correct it, or set {advice}.")
 
 
@@ -35,9 +35,9 @@ def check_numbers(name: str, tally: pa.Table, advice: str, is_known: bool = Fals
     distinct = pc.unique(tally["values"])
     is_scale = len(distinct) <= _MOST_RANGES and not _unlike(distinct, _COUNT_OR_RANGE)
     if is_known or (not is_scale and _mostly(distinct, tally, _NUMBER_LIKE)):
-        strays = _unlike(distinct, _NUMBER_LIKE) or _unlike(distinct, r"^-?\d+(\.\d+)?([eE][-+]\d+)?$")
+        invalid = _unlike(distinct, _NUMBER_LIKE) or _unlike(distinct, r"^-?\d+(\.\d+)?([eE][-+]\d+)?$")
         raise ValueError(
-            f"Column {name!r} holds numbers, but {(strays or distinct)[0].as_py()!r} cannot be read as one. "
+            f"Column {name!r} holds numbers, but {(invalid or distinct)[0].as_py()!r} cannot be read as one. "
             f"Correct it, or set {advice}."
         )
 
@@ -47,12 +47,12 @@ def _unlike(cells: pa.Array, pattern: str) -> pa.Array:
 
 
 def _mostly(distinct: pa.Array, tally: pa.Table, pattern: str) -> bool:
-    """Tell whether the cells unlike a pattern are strays: few among the values, or among the rows."""
+    """Tell whether the cells unlike a pattern are faults: few among the values, or among the rows."""
     n_matching = pc.match_substring_regex(distinct, pattern).true_count
     n_others = len(distinct) - n_matching
     if n_matching > 4 * n_others or n_others < min(n_matching, 3):
         return True
-    if n_matching < 2 or n_others > _MOST_STRAY_WORDS:
+    if n_matching < 2 or n_others > _MOST_INVALID_WORDS:
         return False
     matching = tally["counts"].filter(pc.match_substring_regex(tally["values"], pattern))
     return 5 * pc.sum(matching).as_py() > 4 * pc.sum(tally["counts"]).as_py()

@@ -1,6 +1,6 @@
-"""Learn what a schema needs from the training rows: levels, time parts and anchors.
+"""Learn what a schema needs from the training rows: levels, time parts and exact values.
 
-A *survey* sees one column, array by array, and then gives its `Column`. Results depend only on the
+A *learner* sees one column, array by array, and then gives its `Column`. Results depend only on the
 set of rows, never on their order, chunking or encoding.
 """
 
@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastforest.data import strays, values
+from fastforest.data import invalid_cells, values
 from fastforest.data.encoding.columns import NUMBER, Column, unsupported_type_error, zone_of
-from fastforest.data.encoding.exact_integers import choose_anchors, is_exact
+from fastforest.data.encoding.exact_integers import choose_exact_values, is_exact
 from fastforest.data.encoding.orders import merge_orders
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.encoding.selection import Selection
@@ -26,10 +26,10 @@ from fastforest.data.text import ISO_FORMS, Reading, parse_any
 _YEAR_AND_MONTH = re.compile(r"\s*\d{4}-\d\d(-\d\d|\s*$)")
 
 
-class _LevelSurvey:
+class _LevelLearner:
     """Counts the rows of each level."""
 
-    needs_anchors = False
+    needs_exact_values = False
 
     def __init__(self) -> None:
         self.tallies: list[pa.Table] = []
@@ -61,8 +61,8 @@ class _LevelSurvey:
         levels, rows = self.tallies[0].columns
         tally = pa.table({"values": Reading().cleaned(levels), "counts": rows}).drop_null()
         dates = parse_any(tally["values"].combine_chunks(), ISO_FORMS) if len(tally) else None
-        if dates is None and pc.any(pc.match_substring_regex(levels, strays.ISO_DATE)).as_py():
-            strays.check_dates(name, tally, strays.ISO_DATE, f"categorical_features=[{name!r}]")
+        if dates is None and pc.any(pc.match_substring_regex(levels, invalid_cells.ISO_DATE)).as_py():
+            invalid_cells.check_dates(name, tally, invalid_cells.ISO_DATE, f"categorical_features=[{name!r}]")
         return dates
 
     def column(self) -> Column:
@@ -79,24 +79,24 @@ class _LevelSurvey:
         return Column("category", tuple(levels), n_seen - len(levels)) if levels else NUMBER
 
 
-class _RangeSurvey:
+class _RangeLearner:
     """Notes whether float64 may merge values, and which parts of a timestamp vary."""
 
     def __init__(self, arrow_type: pa.DataType, with_parts: bool) -> None:
         self.kind = str(values.family(arrow_type))
         self.zone = zone_of(arrow_type)
-        self.needs_anchors = False
+        self.needs_exact_values = False
         self.parts = values.TIME_PARTS if with_parts and self.kind == "timestamp" else ()
         self.constant_parts: dict[str, float | None] = dict.fromkeys(self.parts)
 
     def see(self, array: pa.Array) -> None:
         if self.kind == "number":
-            self.needs_anchors |= not is_exact(values.exact_values(array.drop_null()))
+            self.needs_exact_values |= not is_exact(values.unrounded(array.drop_null()))
             return
         array = array.drop_null()
-        if getattr(array.type, "unit", None) == "ns" and not self.needs_anchors:
+        if getattr(array.type, "unit", None) == "ns" and not self.needs_exact_values:
             ticks = array.view(pa.int64()).to_numpy()
-            self.needs_anchors = bool(np.any(ticks // 1000 * 1000 != ticks))
+            self.needs_exact_values = bool(np.any(ticks // 1000 * 1000 != ticks))
         if len(array) and self.constant_parts:
             parts = tuple(self.constant_parts)
             for part, found in zip(parts, values.time_parts(array, parts, self.zone), strict=True):
@@ -117,14 +117,14 @@ def learn_schema(features: Selection, counted: np.ndarray | None, time_parts: bo
     source, rows, matrix, names, keeps_names, categorical, text = features
     described = {}
     if matrix is None:
-        described = survey_columns(rows, names, categorical, counted, time_parts, text)
+        described = learn_columns(rows, names, categorical, counted, time_parts, text)
         for index, name in enumerate(names):
             if (reading := source.reading_of(name)) != NUMBER.reading:
                 described[index] = replace(described.get(index, NUMBER), reading=reading)
     return Schema(features.n_columns, names if keeps_names else None, described)
 
 
-def survey_columns(
+def learn_columns(
     source: Source,
     names: list[str],
     categorical: set[int],
@@ -137,7 +137,7 @@ def survey_columns(
     Only the rows marked in `counted` are looked at, or all of them if it is None. Text that is all ISO
     dates is dates, unless it is `categorical` or named in `text`.
     """
-    surveys: dict[str, _LevelSurvey | _RangeSurvey] = {}
+    learners: dict[str, _LevelLearner | _RangeLearner] = {}
     types = dict(zip(names, source.types(names), strict=True))
     ordered = _ordered_categories(source, [name for name in names if values.is_ordered(types[name])])
     for index, (name, arrow_type) in enumerate(types.items()):
@@ -147,38 +147,40 @@ def survey_columns(
         if name in ordered:
             continue
         if index in categorical or family == "text" or pa.types.is_dictionary(arrow_type):
-            surveys[name] = _LevelSurvey()
+            learners[name] = _LevelLearner()
         elif family != "number" or values.is_long(values.value_type(arrow_type)):
-            surveys[name] = _RangeSurvey(arrow_type, with_parts)
-    for name, array in _counted_arrays(source, list(surveys), counted):
-        surveys[name].see(array)
+            learners[name] = _RangeLearner(arrow_type, with_parts)
+    for name, array in _counted_arrays(source, list(learners), counted):
+        learners[name].see(array)
     stay_text = {*text, *(names[index] for index in categorical)}
     columns = dict(ordered)
-    for name, survey in surveys.items():
+    for name, learner in learners.items():
         is_free = name not in stay_text and values.family(types[name]) == "text"
-        dates = survey.dates(name) if is_free and isinstance(survey, _LevelSurvey) else None
-        columns[name] = survey.column() if dates is None else _date_column(dates, with_parts, name)
+        dates = learner.dates(name) if is_free and isinstance(learner, _LevelLearner) else None
+        columns[name] = learner.column() if dates is None else _date_column(dates, with_parts, name)
 
-    exact: dict[str, list[pa.Array]] = {name: [] for name in surveys if surveys[name].needs_anchors}
+    exact: dict[str, list[pa.Array]] = {name: [] for name in learners if learners[name].needs_exact_values}
     for name, array in _counted_arrays(source, list(exact), counted):
         exact[name].append(values.decoded(array).drop_null())
     for name, pieces in exact.items():
-        columns[name] = _with_anchors(columns[name], pa.concat_arrays(pieces), name)
+        columns[name] = _with_exact_values(columns[name], pa.concat_arrays(pieces), name)
     return {
         index: columns[name] for index, name in enumerate(names) if columns.get(name, NUMBER) is not NUMBER
     }
 
 
 def _date_column(dates: pa.Array, with_parts: bool, name: str) -> Column:
-    survey = _RangeSurvey(dates.type, with_parts)
-    survey.see(dates)
-    return _with_anchors(survey.column(), dates, name) if survey.needs_anchors else survey.column()
+    learner = _RangeLearner(dates.type, with_parts)
+    learner.see(dates)
+    return (
+        _with_exact_values(learner.column(), dates, name) if learner.needs_exact_values else learner.column()
+    )
 
 
-def _with_anchors(column: Column, array: pa.Array, name: str) -> Column:
-    distinct = _distinct(np.array(values.exact_values(array)))
+def _with_exact_values(column: Column, array: pa.Array, name: str) -> Column:
+    distinct = _distinct(np.array(values.unrounded(array)))
     if distinct.dtype.kind != "f":
-        return replace(column, anchors=choose_anchors(distinct, column.kind != "number"))
+        return replace(column, exact_values=choose_exact_values(distinct, column.kind != "number"))
     if array.type.scale == 0 and len(distinct) < len(array.unique()):
         raise ValueError(
             f"Column {name!r} holds whole numbers beyond 64 bits, too long to tell apart as numbers. "
