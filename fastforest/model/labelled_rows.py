@@ -20,7 +20,7 @@ def read_with_vectors(
 ) -> tuple[Ranks, dict[str, targets.Vector]]:
     """Return the ranks of all rows and a vector for each role. `kinds` says how to parse y in a CSV file."""
     source = open_source(X)
-    named = {role: names for role, value in given.items() if (names := targets.column_names(value, source))}
+    named = targets.columns_by_role(given, source)
     parse = dict.fromkeys(named_columns(named), "number")
     parse.update(zip(named.get("y", ()), kinds, strict=False))
     tables: list[pa.Table] = []
