@@ -104,6 +104,8 @@ class GrowthJob(NamedTuple):
     seeds: Pointer
     targets: Pointer
     n_rows: int
+    target_stride: int = 0
+    """How far apart the trees' targets lie, if each has its own."""
 
 
 @step
@@ -203,7 +205,7 @@ def grow_trees(job: GrowthJob, task: int, worker: int) -> None:
     """Grow one tree of the batch into its buffer."""
     space, tree, rules = rows_of(job.workspace, worker), rows_of(job.batch, task), job.rules
     buffer, zero = tree.buffer, int64(0)
-    size, weight = _fill_bag(space.bag, tree.weights, job.targets, job.n_rows)
+    size, weight = _fill_bag(space.bag, tree.weights, job.targets + task * job.target_stride, job.n_rows)
     splitter, min_gain = _new_splitter(space, tree, rules, weight), rules.min_gain_fraction * weight
     buffer.sizes[N_NODES], buffer.sizes[N_LEAVES], buffer.sizes[N_VALUES] = 1, 0, 0
     node = Node(zero, zero, size, zero, job.seeds[task], zero)
