@@ -74,7 +74,8 @@ class ExportableForest(SupervisedForest):
         Raises
         ------
         ValueError
-            If float32 would merge values of a column that the model separates.
+            If float32 would merge values of a column that the model separates, or if a link such as
+            calibration follows the mean of the trees.
         """
         from sklearn import ensemble, tree
 

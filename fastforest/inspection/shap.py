@@ -50,7 +50,8 @@ def shap_values(model: object, X: Data) -> Explanation:
     Parameters
     ----------
     model : fitted forest, tree or OOBSearch
-        A regressor's predictions are explained, and a classifier's probabilities.
+        A regressor's predictions are explained, and a classifier's probabilities. Where a link follows
+        the trees, what comes before it is explained: log odds, logarithms or uncalibrated probabilities.
     X : array, sparse matrix, table or path
         Rows with the columns seen at fit. A timestamp counts as one column, with its hour and so on.
 
@@ -74,9 +75,9 @@ def explain_blocks(model: Model[Supervised], blocks: Iterable[Block]) -> Explana
     for block in blocks:
         credits += map(explainer.explain, rank_blocks([block], model.bins, n_workers))
         cells.append((block if isinstance(block, np.ndarray) else block.toarray())[:, schema.first_features])
-    values, data = model.task.answers(join_rows(credits), whole=0), join_rows(cells)
+    values, data = model.task.additive(join_rows(credits), whole=0), join_rows(cells)
     names, outputs = schema.column_names, model.task.output_names
-    base_values = np.tile(model.task.answers(explainer.expected), (len(values), 1))
+    base_values = np.tile(model.task.additive(explainer.expected), (len(values), 1))
     if outputs is None:
         return Explanation(values[:, :, 0], base_values[:, 0], data, names, None)
     return Explanation(values, base_values, data, names, outputs)

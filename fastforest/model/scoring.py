@@ -36,7 +36,7 @@ class _StandIn(BaseEstimator):
     @available_if(lambda self: self.task.classes)
     def predict_proba(self, X: np.ndarray) -> np.ndarray | list[np.ndarray]:
         # Rounding may pass a limit, which log loss refuses.
-        return one_or_list(self.task.probabilities(X.clip(0, 1)))
+        return one_or_list([shares.clip(0, 1) for shares in self.task.probabilities(X)])
 
 
 def one_or_list(items: list[Item]) -> Item | list[Item]:

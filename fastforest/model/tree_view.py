@@ -15,10 +15,14 @@ from fastforest.model.tasks import Supervised
 
 
 class TreeView:
-    """A model's trees, node by node. Arrays have an entry for each node, unless stated."""
+    """A model's trees, node by node. Arrays have an entry for each node, unless stated.
+
+    A link follows the mean of the trees, so the view's model has none.
+    """
 
     def __init__(self, model: Model[Supervised]) -> None:
-        self.model, self.schema, self.bins, self.forest = model, model.schema, model.bins, model.forest
+        self.model = replace(model, task=model.task.unlinked)
+        self.schema, self.bins, self.forest = model.schema, model.bins, model.forest
 
     def tree(self, index: int) -> "TreeView":
         """Return one of the trees."""

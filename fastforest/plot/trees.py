@@ -63,7 +63,7 @@ def tree(model: object, index: int = 0, *, max_depth: int = 3, ax: Axes | None =
     boxes = _boxes(view, max_depth)
     nodes = [box.node for box in boxes]
     n_leaves = sum_leaves(view.forest, np.ones(view.forest.leaf_start[-1]))
-    for box, prediction in zip(boxes, _predictions(fitted, view.values[nodes]), strict=True):
+    for box, prediction in zip(boxes, _predictions(view.model, view.values[nodes]), strict=True):
         size = count_rows(view.n_rows[box.node])
         if not box.children and not view.is_leaf[box.node]:
             size += f", {n_leaves[box.node]:,.0f} leaves …"

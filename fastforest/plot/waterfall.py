@@ -11,7 +11,7 @@ from fastforest.estimators.base import supervised_fit
 from fastforest.inspection.shap import explain_blocks
 from fastforest.model.model import Model
 from fastforest.model.tasks import Supervised
-from fastforest.plot.rows import answers, dense, output_of, with_levels_of
+from fastforest.plot.rows import dense, output_of, with_levels_of
 from fastforest.plot.style import BLUE, GREY, LITERAL, RED, axes_or_new, number_text, shorten
 
 
@@ -39,8 +39,9 @@ def shap_waterfall(
     fitted, X = with_levels_of(supervised_fit(model).model, X)
     check_scalar(top, "top", Integral, min_val=1)
     encoded = _encoded_row(fitted, X, check_scalar(row, "row", Integral, min_val=0))
-    answer = answers(fitted, encoded)[0]
-    default = int(answer.argmax()) if fitted.task.classes else 0
+    means = fitted.values_of_block(encoded)
+    answer = fitted.task.additive(means)[0]
+    default = int(fitted.task.answers(means).argmax()) if fitted.task.classes else 0
     index = default if output is None else output_of(fitted.task, output)
     result = explain_blocks(fitted, [encoded])
     values, base = result.values.reshape(-1, len(answer))[:, index], result.base_values.ravel()[index]
@@ -53,7 +54,7 @@ def shap_waterfall(
         labels.append(f"{len(order) - top:,} other columns")
     ax = axes_or_new(ax, 6.4, 1.2 + 0.32 * len(steps))
     spread = _draw_steps(ax, base, np.array(steps[::-1]), labels[::-1])
-    name = shorten(fitted.task.answer_titles[index])
+    name = shorten(fitted.task.additive_titles[index])
     ax.set_title(f"{name} = {number_text(answer[index], spread)}", loc="left", **LITERAL)
     ax.set_xlabel(f"From the mean, {number_text(base, spread)}, to this row's prediction")
     return ax

@@ -1,7 +1,5 @@
 """A model as an ONNX graph: its columns, a float64 matrix of slots, one tree ensemble, the answers."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -10,6 +8,7 @@ from fastforest.data.encoding.columns import Column
 from fastforest.io.exports.float32 import check_float32
 from fastforest.model.model import Model
 from fastforest.model.tasks import Supervised
+from fastforest.model.tasks.task import Link
 from fastforest.model.tree_view import TreeView
 
 try:
@@ -67,7 +66,7 @@ def _described(name: str, dtype: DTypeLike, width: tuple[int, ...]) -> ValueInfo
 
 def export(model: Model[Supervised], dtype: np.dtype) -> ModelProto:
     """Return the graph of a model whose numeric columns come as `dtype`."""
-    trees, schema, classes = TreeView(model), model.schema, model.task.classes
+    trees, schema, task = TreeView(model), model.schema, model.task
     _check(trees, dtype)
     if schema.names is None and schema.is_plain:
         graph = _Graph(["X"])
@@ -77,12 +76,7 @@ def export(model: Model[Supervised], dtype: np.dtype) -> ModelProto:
         parts = [_slots_of(graph, trees, feature, dtype) for feature in range(schema.n_features)]
         slots = graph.add("Concat", *parts, axis=1)
     means = _mean_values(graph, trees, slots)
-    if classes:
-        _add_class_outputs(graph, means, classes)
-    elif trees.forest.n_values == 1:
-        graph.output("prediction", graph.add("Squeeze", means, graph.constant([1])), np.float64)
-    else:
-        graph.output("prediction", means, np.float64, trees.forest.n_values)
+    (_add_class_outputs if task.classes else _add_prediction)(graph, means, task)
     opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
     return helper.make_model(
         graph.proto, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="fastforest"
@@ -195,13 +189,29 @@ def _numbering(trees: TreeView) -> dict[str, np.ndarray]:
     }
 
 
-def _add_class_outputs(graph: _Graph, means: str, classes: Sequence[np.ndarray]) -> None:
-    if [len(labels) for labels in classes] == [2]:
-        means = graph.add("Concat", graph.add("Sub", graph.constant(1.0), means), means, axis=1)
-    first = 0
+def _linked(graph: _Graph, numbers: str, link: Link) -> str:
+    for operator, operands in link:
+        numbers = graph.add(operator, numbers, *map(graph.constant, operands))
+    return numbers
+
+
+def _add_prediction(graph: _Graph, means: str, task: Supervised) -> None:
+    answers = _linked(graph, means, task.link(0))
+    if task.n_outputs == 1:
+        graph.output("prediction", graph.add("Squeeze", answers, graph.constant([1])), np.float64)
+    else:
+        graph.output("prediction", answers, np.float64, task.n_outputs)
+
+
+def _add_class_outputs(graph: _Graph, means: str, task: Supervised) -> None:
+    if task.n_classes == (2,):  # the trees hold only the second class's number
+        both = graph.constant(task.additive(np.zeros(1)).sum())
+        means = graph.add("Concat", graph.add("Sub", both, means), means, axis=1)
+    first, classes = 0, task.classes
     for output, labels in enumerate(classes):
         suffix = f"_{output}" if len(classes) > 1 else ""
         shares = graph.add("Slice", means, *(graph.constant([k]) for k in (first, first + len(labels), 1)))
+        shares = _linked(graph, shares, task.link(output))
         first += len(labels)
         labels = np.array(labels.tolist()) if labels.dtype == object else labels
         labels = labels if labels.dtype.kind in "biuf" else labels.astype(str).astype(object)

@@ -39,6 +39,11 @@ def export(
     model: Model[Supervised], kind: type[BaseEstimator], parameters: Facts, attributes: Facts
 ) -> BaseEstimator:
     """Return a fitted tree or forest of the class `kind`, with `attributes` besides its nodes."""
+    if model.task.link(0):
+        raise ValueError(
+            f"scikit-learn's forests only average their trees, but this {model.name} then transforms the "
+            "mean, as a calibrated or boosted forest does. Use to_onnx, which keeps that step."
+        )
     trees = TreeView(model)
     in_ranks, n_slots = _is_instant(trees.schema) | (trees.schema.n_levels > 0), int(trees.slot_start[-1])
     check_float32(trees, ~in_ranks, _REMEDY)

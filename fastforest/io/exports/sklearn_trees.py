@@ -170,14 +170,10 @@ def shared_parameters(kind: type[BaseDecisionTree], parameters: Facts) -> Facts:
 
 def members(model: Model, parameters: Facts, attributes: Facts) -> list[BaseDecisionTree]:
     """Return an estimator for each tree. Its nodes are spelt out when they are first read."""
-    kind, trees = (
-        MemberClassifier if model.task.classes else MemberRegressor,
-        TreeView(replace(model, name="this tree", n_jobs=1)),
-    )
-    parameters, attributes = (
-        shared_parameters(kind, parameters),
-        attributes | fitted_attributes(model, model.schema.n_features),
-    )
+    trees = TreeView(replace(model, name="this tree", n_jobs=1))
+    kind = MemberClassifier if trees.model.task.classes else MemberRegressor
+    parameters = shared_parameters(kind, {"criterion": model.criterion} | parameters)
+    attributes = attributes | fitted_attributes(trees.model, model.schema.n_features)
     estimators: list[BaseDecisionTree] = [kind(**parameters) for _ in range(model.forest.n_trees)]
     for index, estimator in enumerate(estimators):
         vars(estimator).update(attributes, _tree=trees.tree(index))

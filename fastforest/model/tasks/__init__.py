@@ -1,11 +1,12 @@
 """One task for each kind of target. `TASKS` lists them for the model file."""
 
 from fastforest.model.tasks.classification import Classification
+from fastforest.model.tasks.links import LogMean, LogOdds
 from fastforest.model.tasks.regression import Regression
 from fastforest.model.tasks.task import Evaluation, Supervised, Task, Truth
 from fastforest.model.tasks.unlabelled import Clustering, Isolation
 
-TASKS = Classification, Regression, Isolation, Clustering
+TASKS = Classification, Regression, LogOdds, LogMean, Isolation, Clustering
 
 __all__ = [
     "TASKS",
@@ -13,6 +14,8 @@ __all__ = [
     "Clustering",
     "Evaluation",
     "Isolation",
+    "LogMean",
+    "LogOdds",
     "Regression",
     "Supervised",
     "Task",

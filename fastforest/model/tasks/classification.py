@@ -73,8 +73,8 @@ class Classification(Supervised):
         """Labels that were text stay text."""
         return ["text" if isinstance(labels[0], str) else "any" for labels in self.classes]
 
-    def answers(self, values: np.ndarray, whole: float = 1.0) -> np.ndarray:
-        """Return the probability of each class, output after output."""
+    def additive(self, values: np.ndarray, whole: float = 1.0) -> np.ndarray:
+        """Return the share of each class, output after output."""
         return np.concatenate((whole - values, values), -1) if self.n_classes == (2,) else values
 
     def encoded_predictions(self, values: np.ndarray) -> np.ndarray:

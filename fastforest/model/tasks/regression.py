@@ -19,7 +19,7 @@ def _squares(truth: Truth, values: np.ndarray) -> np.ndarray:
 def _r2(task: Supervised, truth: Truth, values: np.ndarray) -> float:
     if len(values) < 2:
         return np.nan
-    errors, variances = _squares(truth, values), _squares(truth, truth.mean(truth.encoded))
+    errors, variances = _squares(truth, task.answers(values)), _squares(truth, truth.mean(truth.encoded))
     return float(1 - np.divide(errors, variances, out=np.sign(errors), where=variances > 0).mean())
 
 
@@ -32,10 +32,10 @@ class Regression(Supervised):
     quick_scores: ClassVar = {
         None: _r2,
         "r2": _r2,
-        "neg_mean_squared_error": lambda task, truth, values: -_squares(truth, values).mean(),
+        "neg_mean_squared_error": lambda task, truth, values: -_squares(truth, task.answers(values)).mean(),
         "neg_root_mean_squared_error": lambda task, truth, values: -task.error(truth, values),
         "neg_mean_absolute_error": lambda task, truth, values: (
-            -truth.mean(abs(truth.encoded - values)).mean()
+            -truth.mean(abs(truth.encoded - task.answers(values))).mean()
         ),
     }
 
@@ -66,12 +66,16 @@ class Regression(Supervised):
         return super().suits(n_values) and n_values == self.n_outputs
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        """Return the values."""
-        return one_or_many(values)
+        """Return the answers."""
+        return one_or_many(self.answers(values))
+
+    def encoded_predictions(self, values: np.ndarray) -> np.ndarray:
+        """Return the answers, with a column for each output."""
+        return self.answers(values)
 
     def error(self, truth: Truth, values: np.ndarray) -> float:
         """Return the root mean squared error."""
-        return float(np.sqrt(_squares(truth, values)).mean())
+        return float(np.sqrt(_squares(truth, self.answers(values))).mean())
 
     def evaluate(self, y: np.ndarray, predictions: np.ndarray) -> Evaluation:
         """Return the mean absolute error, the root mean squared error and R²."""

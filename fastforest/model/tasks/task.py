@@ -2,7 +2,7 @@
 
 The trees give each row *values*: the mean of its leaves' numbers. A task turns those into *predictions*,
 such as labels, and into *answers*, which are numbers that can be averaged and explained, such as
-probabilities.
+probabilities. Some tasks reach their answers through a *link*, before which the numbers are *additive*.
 """
 
 from abc import ABC, abstractmethod
@@ -41,6 +41,16 @@ class Truth(NamedTuple):
     def mean(self, numbers: np.ndarray) -> np.ndarray:
         """Return the weighted mean over the rows."""
         return np.average(numbers, axis=0, weights=self.weights)
+
+
+class Step(NamedTuple):
+    """One operation of a link, by its name in ONNX, and the constants that it takes."""
+
+    operator: str
+    operands: tuple[float | np.ndarray, ...] = ()
+
+
+Link = Sequence[Step]
 
 
 class Evaluation(NamedTuple):
@@ -149,9 +159,22 @@ class Supervised(Task):
         """Return predictions in the form of `encode`."""
         return values
 
-    def answers(self, values: np.ndarray, whole: float = 1.0) -> np.ndarray:
-        """Return the answers, on the last axis. `whole` is 0 for differences between values."""
+    def additive(self, values: np.ndarray, whole: float = 1.0) -> np.ndarray:
+        """Return the answers before any link, on the last axis. `whole` is 0 for differences of values."""
         return values
+
+    def link(self, output: int) -> Link:
+        """Return the steps that turn an output's `additive` numbers into its answers."""
+        return ()
+
+    def answers(self, values: np.ndarray) -> np.ndarray:
+        """Return the answers, on the last axis."""
+        return self.additive(values)
+
+    @property
+    def unlinked(self) -> "Supervised":
+        """The task of a single tree, whose values no link follows."""
+        return self
 
     def probabilities(self, values: np.ndarray) -> list[np.ndarray]:
         """Return the probabilities of each output's classes."""
@@ -167,6 +190,11 @@ class Supervised(Task):
     def answer_titles(self) -> list[str]:
         """What to call each answer in a picture."""
         return self.output_names or self.target_names or ["prediction"]
+
+    @property
+    def additive_titles(self) -> list[str]:
+        """What to call each of the `additive` numbers in a picture."""
+        return self.answer_titles
 
     def out_of_bag(self, values: np.ndarray) -> np.ndarray:
         """Return the training rows' out-of-bag values in the form that the estimator shows."""
