@@ -1,4 +1,4 @@
-"""What surrounds the kernels: ``python -m benchmarks.overheads one-row|threads|start-up``."""
+"""What surrounds the kernels: ``python -m benchmarks.overheads one-row|threads|one-tree|start-up``."""
 
 import argparse
 import os
@@ -9,6 +9,7 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -91,6 +92,18 @@ def thread_scaling() -> None:
         )
 
 
+def one_tree() -> None:
+    """Time the whole fit of a single tree on a million rows, on one and two threads."""
+    print_header(["One tree", "One thread, s", "Two threads, s", "Speed-up"])
+    for name in "binary", "regression":
+        workload, seconds = WORKLOADS[name], []
+        split = workload.load().matrix
+        for n_jobs in 1, 2:
+            forest = libraries.make_forest(OURS, workload, n_estimators=1, n_jobs=n_jobs)
+            seconds.append(best_timing(partial(forest.fit, split.X_train, split.y_train)).seconds)
+        print_row([name, *map(figure, seconds), f"{seconds[0] / seconds[1]:.2f}x"])
+
+
 def start_up(python: str) -> None:
     """Time new processes that import, fit iris and predict, with the package that `python` has installed."""
 
@@ -115,6 +128,7 @@ if __name__ == "__main__":
     measurements = {
         "one-row": one_row,
         "threads": thread_scaling,
+        "one-tree": one_tree,
         "start-up": lambda: start_up(options.python),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.overheads", description=__doc__)

@@ -17,6 +17,7 @@ from fastforest.engine.trees.forest import join_forests
 from fastforest.training.progress import Report
 
 _CELLS_PER_WORKER = 2**14  # trees times rows times candidates; fewer do not repay waking a thread
+_WORKERS_PER_TREE = 16  # more would mostly wait for the top splits, and each has room for all rows
 _MOST_BYTES_PER_LEAF = 44  # two nodes of 10 bytes, 12 for its rows, weight and impurity, 12 for its entries
 
 
@@ -32,7 +33,7 @@ class Recipe:
     def grow(self, ranks: Ranks, seeds: np.ndarray, n_workers: int = 1, report: Report = int) -> Grown:
         """Grow a tree for each seed on the ranks of all rows."""
         n_cells = len(seeds) * self.sampler.max_rows * self.settings.max_features
-        n_workers = min(n_workers, len(seeds), 1 + n_cells // _CELLS_PER_WORKER)
+        n_workers = min(n_workers, _WORKERS_PER_TREE * len(seeds), 1 + n_cells // _CELLS_PER_WORKER)
         builder = ForestBuilder(ranks, self.features, self.target, self.settings, self.sampler, n_workers)
         return builder.grow(seeds, report)
 

@@ -26,6 +26,15 @@ from fastforest.engine.growth.frontier import (
     take_next,
 )
 from fastforest.engine.growth.partition import Aside, partition, starts_of_children
+from fastforest.engine.growth.parts.handover import (
+    Handover,
+    Part,
+    hand_over,
+    hand_over_constants,
+    piece_of,
+    read_part,
+    take_over,
+)
 from fastforest.engine.growth.pruning import Pruning, prune
 from fastforest.engine.growth.search.candidates import FeaturePool
 from fastforest.engine.growth.search.constraints import Monotonic, bound_children
@@ -84,6 +93,9 @@ class Workspace(NamedTuple):
     """The same memory as `aside`."""
     best_ranks: Pointer
     has_whole_weights: bool
+    n_outputs: int
+    n_values: int
+    """Those of the target, which bound the size of a leaf."""
 
 
 class Batch(NamedTuple):
@@ -108,6 +120,14 @@ class GrowthJob(NamedTuple):
     """How far apart the trees' targets lie, if each has its own."""
 
 
+class PartsJob(NamedTuple):
+    """Parts of a batch's trees to grow, in a table with a row for each task."""
+
+    growth: GrowthJob
+    parts: Pointer
+    handover: Handover
+
+
 @step
 def _fill_bag(bag: Rows, weights: Pointer, targets: Pointer, n_rows: int) -> tuple[int, float]:
     size, whole, sums = int64(0), n_rows & -LANES, spread(0.0)
@@ -126,10 +146,22 @@ def _fill_bag(bag: Rows, weights: Pointer, targets: Pointer, n_rows: int) -> tup
 
 
 @step
-def _new_splitter(space: Workspace, tree: Batch, rules: Rules, weight: float) -> Splitter:
+def _begin(job: GrowthJob, space: Workspace, tree: Batch, part: Part, handover: Handover) -> Node:
+    """Fill a worker's pool and bag, and return the part's first node."""
     for position in range(space.pool.size):
         feature = space.pool.order[position] = tree.features[position]
         space.pool.constant_stop[feature] = 0
+    zero = int64(0)
+    if part.number:
+        take_over(handover, part, space.bag, space.pool)
+        return Node(zero, zero, part.size, part.depth, part.seed, zero)
+    targets = job.targets + part.tree * job.target_stride
+    size, handover.weight[0] = _fill_bag(space.bag, tree.weights, targets, job.n_rows)
+    return Node(zero, zero, size, zero, job.seeds[part.tree], zero)
+
+
+@step
+def _new_splitter(space: Workspace, tree: Batch, rules: Rules, weight: float) -> Splitter:
     min_weight = float32(max(rules.min_weight_fraction * weight, LEAST_WEIGHT))
     parts = (
         space.matrix,
@@ -201,14 +233,15 @@ def _add_leaves(space: Workspace, buffer: TreeBuffer, pending: Pending) -> Pendi
 
 
 @Kernel
-def grow_trees(job: GrowthJob, task: int, worker: int) -> None:
-    """Grow one tree of the batch into its buffer."""
-    space, tree, rules = rows_of(job.workspace, worker), rows_of(job.batch, task), job.rules
-    buffer, zero = tree.buffer, int64(0)
-    size, weight = _fill_bag(space.bag, tree.weights, job.targets + task * job.target_stride, job.n_rows)
+def grow_parts(job: PartsJob, task: int, worker: int) -> None:
+    """Grow a tree, or a part of one, into its buffer."""
+    part, rules, zero = read_part(job.parts[task]), job.growth.rules, int64(0)
+    space, tree = rows_of(job.growth.workspace, worker), rows_of(job.growth.batch, part.tree)
+    buffer, handover = piece_of(tree.buffer, part), rows_of(job.handover, part.tree)
+    node = _begin(job.growth, space, tree, part, handover)
+    weight = handover.weight[0]
     splitter, min_gain = _new_splitter(space, tree, rules, weight), rules.min_gain_fraction * weight
     buffer.sizes[N_NODES], buffer.sizes[N_LEAVES], buffer.sizes[N_VALUES] = 1, 0, 0
-    node = Node(zero, zero, size, zero, job.seeds[task], zero)
     pending = _put_off(space, rules, Pending(zero, zero), node)
     n_waiting = zero
     scale = np.float64(1)
@@ -219,6 +252,9 @@ def grow_trees(job: GrowthJob, task: int, worker: int) -> None:
         has_room = buffer.sizes[N_NODES] < rules.max_nodes
         if pending.n_stacked:
             node, pending = take_next(space.nodes, pending)
+            if part.is_top and node.number:
+                hand_over(handover, part, space.bag, buffer, node)
+                continue
             if has_room:
                 n_left, scale = _divide(splitter, space, buffer, node, min_gain, scale)
                 node = Node(node.number, node.start, node.size, node.depth, node.seed, n_left)
@@ -232,4 +268,6 @@ def grow_trees(job: GrowthJob, task: int, worker: int) -> None:
             pending = _branch(space, rules, buffer, node, pending)
         else:
             pending = put_off(space.nodes, pending, node, True)
+    if part.is_top:
+        hand_over_constants(handover, part, space.pool)
     prune(space.pruning, buffer, space.bag, weight, space.leaf_kind, space.monotonic)

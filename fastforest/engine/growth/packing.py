@@ -8,7 +8,7 @@ from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import CHILD, RANK, ROW, WEIGHT, feature_code_dtype
 from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.growth.thresholds import Gaps, new_gaps, place_thresholds
-from fastforest.engine.growth.tree_buffers import N_LEAVES, N_NODES, N_VALUES, TreeBuffer
+from fastforest.engine.growth.tree_buffers import N_LEAVES, N_NODES, N_VALUES, TreeBuffer, copy_items
 from fastforest.engine.ranks.search_grids import SearchGrids
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
@@ -48,12 +48,6 @@ class _Job(NamedTuple):
 
 
 @step
-def _copy(source: Pointer, target: Pointer, size: int) -> None:
-    for i in range(size):
-        target[i] = source[i]
-
-
-@step
 def _copy_counts(source: Pointer, target: Pointer, size: int) -> float:
     """Copy numbers that are not negative; return the highest, or infinity unless all are small and whole."""
     highest, are_whole = np.int32(0), True
@@ -68,10 +62,10 @@ def _copy_counts(source: Pointer, target: Pointer, size: int) -> float:
 def _pack(job: _Job, task: int, worker: int) -> None:
     buffer, table, start = rows_of(job.buffers, task), job.table, job.starts[task]
     place_thresholds(buffer, job.centres, rows_of(job.gaps, worker), job.gains[task])
-    _copy(buffer.child, table.child + start[N_NODES], buffer.sizes[N_NODES])
-    _copy(buffer.feature_code, table.feature_code + start[N_NODES], buffer.sizes[N_NODES])
-    _copy(buffer.threshold, table.threshold + start[N_NODES], buffer.sizes[N_NODES])
-    _copy(buffer.value, table.value + start[N_VALUES], buffer.sizes[N_VALUES])
+    copy_items(buffer.child, table.child + start[N_NODES], buffer.sizes[N_NODES])
+    copy_items(buffer.feature_code, table.feature_code + start[N_NODES], buffer.sizes[N_NODES])
+    copy_items(buffer.threshold, table.threshold + start[N_NODES], buffer.sizes[N_NODES])
+    copy_items(buffer.value, table.value + start[N_VALUES], buffer.sizes[N_VALUES])
     leaf_in_batch, n_leaves = start[N_LEAVES] - job.starts[0][N_LEAVES], buffer.sizes[N_LEAVES]
     job.highest[task][0] = _copy_counts(buffer.leaf_rows, job.leaves.leaf_rows + leaf_in_batch, n_leaves)
     job.highest[task][1] = _copy_counts(buffer.leaf_weight, job.leaves.leaf_weight + leaf_in_batch, n_leaves)
@@ -79,7 +73,7 @@ def _pack(job: _Job, task: int, worker: int) -> None:
         buffer.leaf_impurity, job.leaves.leaf_impurity + leaf_in_batch, n_leaves
     )
     if job.has_shares:
-        _copy(buffer.entry_column, table.entry_column + start[N_VALUES], buffer.sizes[N_VALUES])
+        copy_items(buffer.entry_column, table.entry_column + start[N_VALUES], buffer.sizes[N_VALUES])
         entry = start[N_VALUES]
         for leaf in range(n_leaves):
             entry += buffer.leaf_entries[leaf]

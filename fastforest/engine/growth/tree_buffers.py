@@ -14,6 +14,7 @@ from fastforest.engine.runtime.pointers import Pointer
 from fastforest.engine.trees.nodes import set_leaf
 
 N_NODES, N_LEAVES, N_VALUES = range(3)
+SIZES_STRIDE = 16  # so that no two workers count in one cache line
 
 
 class TreeBuffer(NamedTuple):
@@ -37,7 +38,7 @@ class TreeBuffer(NamedTuple):
     entry_column: Pointer
 
 
-def new_buffers(n_trees: int, max_leaves: int, max_values: int) -> TreeBuffer:
+def new_buffers(n_trees: int, max_leaves: int, max_values: int, n_pieces: int = 1) -> TreeBuffer:
     """Return room for a batch of trees, a row each. Memory that no tree reaches is never touched."""
     nodes = (
         np.empty((n_trees, 2 * max_leaves), kind)
@@ -45,7 +46,34 @@ def new_buffers(n_trees: int, max_leaves: int, max_values: int) -> TreeBuffer:
     )
     leaves = (np.empty((n_trees, max_leaves), kind) for kind in (ROW, WEIGHT, np.float32, np.int32))
     values = (np.empty((n_trees, max_values), kind) for kind in (np.float64, np.int32))
-    return TreeBuffer(np.zeros((n_trees, 16), np.int64), *nodes, *leaves, *values)
+    return TreeBuffer(np.zeros((n_trees, n_pieces * SIZES_STRIDE), np.int64), *nodes, *leaves, *values)
+
+
+@step
+def buffer_from(buffer: TreeBuffer, piece: int, leaf: int, value: int) -> TreeBuffer:
+    """Return the room from a leaf and a value on, with sizes of its own."""
+    return TreeBuffer(
+        buffer.sizes + piece * SIZES_STRIDE,
+        buffer.child + 2 * leaf,
+        buffer.feature_code + 2 * leaf,
+        buffer.threshold + 2 * leaf,
+        buffer.above + 2 * leaf,
+        buffer.saw_missing + 2 * leaf,
+        buffer.gain + 2 * leaf,
+        buffer.leaf_rows + leaf,
+        buffer.leaf_weight + leaf,
+        buffer.leaf_impurity + leaf,
+        buffer.leaf_entries + leaf,
+        buffer.value + value,
+        buffer.entry_column + value,
+    )
+
+
+@step
+def copy_items(source: Pointer, target: Pointer, size: int) -> None:
+    """Copy a run of elements."""
+    for i in range(size):
+        target[i] = source[i]
 
 
 @step

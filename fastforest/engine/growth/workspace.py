@@ -145,4 +145,6 @@ def new_workspace(
         small_tiles=space(SMALL_TILES + (LANES + 1) * LANES, RANK),
         best_ranks=unset(room, RANK),
         has_whole_weights=bool(has_whole_weights),
+        n_outputs=int(target.n_outputs),
+        n_values=int(target.n_values),
     )

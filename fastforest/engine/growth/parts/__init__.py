@@ -1,0 +1,1 @@
+"""Grow a tree on several threads: `waves` plans parts, `handover` links them and `splicing` joins them."""
