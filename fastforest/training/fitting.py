@@ -16,6 +16,7 @@ from fastforest.model.float32 import find_clashes
 from fastforest.model.model import FitFacts, Model
 from fastforest.model.tasks import Supervised
 from fastforest.model.workers import count_workers
+from fastforest.training.calibration import calibrated
 from fastforest.training.labelled import Labelled, sampling_of
 from fastforest.training.leaf_targets import list_leaf_targets
 from fastforest.training.memory.limits import Needs, require_memory
@@ -111,11 +112,14 @@ def fit_forest(
     if earlier:
         n_new = count_new_trees(earlier.model, options.n_estimators, dataset.schema)
         check_same_target(earlier.model.task, training.labelled.task)
-        if not (n_new or options.oob_score):
+        earlier = Fit(replace(earlier.model, task=earlier.model.task.unlinked), earlier.rows)
+        if not (n_new or options.needs_out_of_bag):
             return earlier
-    if options.oob_score:
+    if options.needs_out_of_bag:
         n_bytes = 8 * dataset.n_rows * training.labelled.target.n_values
-        require_memory(n_bytes, "the out-of-bag estimates of all rows", "Set oob_score=False.")
+        require_memory(
+            n_bytes, "the out-of-bag estimates of all rows", "Set oob_score=False, and do not calibrate."
+        )
     sampling = sampling_of(options, training.labelled)
     knows_bags = not earlier or _has_same_bags(options, training, sampling, earlier)
     sampler = Sampler(**sampling)
@@ -145,8 +149,8 @@ def _has_same_bags(options: Options, training: Training, sampling: Sampling, ear
     cause = MIXED_BAGS if earlier.rows.sampling else earlier.rows.why_unknown
     if options.forest_kind.keeps_targets:
         raise ValueError(f"This forest's warm_start needs the same data, drawn in the same way: {cause}")
-    if options.oob_score:
-        raise ValueError(f"oob_score is not available: {cause}")
+    if options.needs_out_of_bag:
+        raise ValueError(f"{'oob_score' if options.oob_score else 'calibrate'} is not available: {cause}")
     return False
 
 
@@ -160,12 +164,16 @@ def _walk_training_rows(
             forest, training.held_ranks, labelled, sampler, rows.seeds, model.n_workers
         )
         model = replace(model, leaf_targets=listed)
-    if not options.oob_score:
+    if not options.needs_out_of_bag:
         return Fit(model, rows)
     if isinstance(ranks, AbsentRanks):
         values = ranks.mean_out_of_bag(forest, sampler, rows.seeds)
     else:
         values = mean_out_of_bag(forest, ranks, sampler, rows.seeds, model.n_workers)
+    if options.calibrate:
+        model = replace(model, task=calibrated(model.task, labelled.truth, values))
+    if not options.oob_score:
+        return Fit(model, rows)
     task, metric = model.task, options.oob_score if callable(options.oob_score) else None
     score = score_out_of_bag(task, labelled.truth._replace(weights=labelled.weights), values, metric)
     name = getattr(metric, "__name__", "score") if metric else task.score_name

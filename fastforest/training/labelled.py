@@ -48,6 +48,8 @@ def check_options(options: Options) -> None:
         )
     if not options.bootstrap and options.oob_score:
         raise ValueError("Out of bag estimation only available if bootstrap=True")
+    if not options.bootstrap and options.calibrate:
+        raise ValueError("calibrate=True needs bootstrap=True: otherwise no row is out of bag.")
     if not options.bootstrap and not options.replace:
         raise ValueError("replace=False needs bootstrap=True: otherwise trees draw no rows.")
 
@@ -87,8 +89,8 @@ def label(options: Options, dataset: Dataset) -> Labelled:
     task, target = options.forest_kind.task.learn(dataset.y.reshape(dataset.n_rows, -1), dataset.target_names)
     weights = dataset.sample_weight
     CRITERIA[options.criterion].check(target.values, weights)
-    if options.oob_score:
-        task.check_size(dataset.n_rows, "set oob_score=False")
+    if options.needs_out_of_bag:
+        task.check_size(dataset.n_rows, "set oob_score=False and do not calibrate")
     if options.class_weight is not None and not _balances_each_tree(options):
         weights = weigh_classes(
             options.class_weight, task.classes, target, weights, options.forest_kind.is_one_tree

@@ -62,6 +62,12 @@ class _OnePlainTree:
     class_weight: ClassWeight = None
     equal_class_draws: bool = False
     voting: str = "soft"
+    calibrate: bool = False
+
+    @property
+    def needs_out_of_bag(self) -> bool:
+        """Whether a fit estimates its training rows out of bag."""
+        return bool(self.oob_score or self.calibrate)
 
 
 @with_parameters
@@ -155,6 +161,15 @@ class ClassForestOptions(ClassOptions, ForestOptions):
             "{'soft', 'hard'}",
             [StrOptions({"soft", "hard"})],
             "Whether a leaf gives the shares of its classes, or one vote for the largest.",
+        ),
+    )
+    calibrate: bool = parameter(
+        default=False,
+        described=Description(
+            "bool",
+            ["boolean"],
+            "Whether to correct the probabilities, so that they match the frequencies of the classes out of "
+            "bag. It needs ``bootstrap=True``.",
         ),
     )
 

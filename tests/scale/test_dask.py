@@ -54,6 +54,13 @@ def test_groups_draw_from_all_of_files_sorted_by_the_target(client, folder):
     assert not any("Matrix" in task["key"] for task in stream.data)
 
 
+def test_calibration_equals_the_local_one(client, folder):
+    model = clone(CLASSIFIER).set_params(calibrate=True, oob_score=False)
+    expected = clone(model).fit(folder, "label").predict_proba(folder)
+    answers = fastforest.dask.predict(fastforest.dask.fit(model, folder, "label"), folder, probabilities=True)
+    assert np.array_equal(answers.compute().iloc[:, 1:], expected)
+
+
 def test_columns_with_more_values_than_bins_get_the_local_bins(client, tmp_path):
     """So many columns and rows are binned in two runs, and in float64 only beside the last column."""
     rng = np.random.default_rng(0)

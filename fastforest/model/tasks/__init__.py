@@ -1,15 +1,16 @@
 """One task for each kind of target. `TASKS` lists them for the model file."""
 
 from fastforest.model.tasks.classification import Classification
-from fastforest.model.tasks.links import LogMean, LogOdds
+from fastforest.model.tasks.links import Calibrated, LogMean, LogOdds
 from fastforest.model.tasks.regression import Regression
 from fastforest.model.tasks.task import Evaluation, Supervised, Task, Truth
 from fastforest.model.tasks.unlabelled import Clustering, Isolation
 
-TASKS = Classification, Regression, LogOdds, LogMean, Isolation, Clustering
+TASKS = Classification, Regression, LogOdds, LogMean, Calibrated, Isolation, Clustering
 
 __all__ = [
     "TASKS",
+    "Calibrated",
     "Classification",
     "Clustering",
     "Evaluation",

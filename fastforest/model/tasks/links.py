@@ -3,7 +3,7 @@
 The steps are data, so that an export can take the same ones.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,6 +70,53 @@ class LogOdds(_LinkedClasses):
     def unlinked(self) -> Regression:
         """A single tree predicts scores."""
         return Regression(self.additive_titles[-self._n_values :], self._n_values)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated(_LinkedClasses):
+    """The values are shares, and a probability is proportional to ``(share + offset) ** power * exp(bias)``.
+
+    Attributes
+    ----------
+    powers, offsets : list of float
+        One for each output.
+    biases : list of ndarray
+        For each output, one for each class.
+    """
+
+    powers: Sequence[float] = ()
+    offsets: Sequence[float] = ()
+    biases: Sequence[np.ndarray] = ()
+
+    def suits(self, n_values: int) -> bool:
+        """Tell whether each output has a rising curve, and each class a bias."""
+        return (
+            super().suits(n_values)
+            and len(self.powers) == len(self.offsets) == self.n_outputs
+            and all(type(number) is float and 0 < number < np.inf for number in (*self.powers, *self.offsets))
+            and [one.shape for one in self.biases] == [(count,) for count in self.n_classes]
+            and all(one.dtype == np.float64 and np.isfinite(one).all() for one in self.biases)
+        )
+
+    def link(self, output: int) -> Link:
+        """Return the correction of one output's shares."""
+        return [
+            Step("Add", (self.offsets[output],)),
+            Step("Log"),
+            Step("Mul", (self.powers[output],)),
+            Step("Add", (self.biases[output],)),
+            Step("Softmax"),
+        ]
+
+    @property
+    def additive_titles(self) -> list[str]:
+        """The share of each class."""
+        return [f"uncalibrated {title}" for title in self.answer_titles]
+
+    @property
+    def unlinked(self) -> Classification:
+        """A single tree predicts shares."""
+        return Classification(self.target_names, self.n_outputs, self.classes)
 
 
 @dataclass(frozen=True, eq=False)

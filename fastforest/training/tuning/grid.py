@@ -18,6 +18,7 @@ from fastforest.data.aliases import Facts
 from fastforest.engine.criteria import CRITERIA
 from fastforest.model.scoring import Scoring, score_values
 from fastforest.model.workers import count_workers
+from fastforest.training.calibration import calibrated
 from fastforest.training.fitting import Training, grow
 from fastforest.training.labelled import check_options, label, sampling_of
 from fastforest.training.options import Options
@@ -110,7 +111,8 @@ class Results:
             for size, stage in zip(sizes, stages, strict=True):
                 for depth, means in zip(cuts, np.hsplit(stage, len(cuts)), strict=True):
                     if numbers := family.members.get((depth, size)):
-                        self._score[numbers] = score_values(task, truth, means, self._scoring)
+                        final = calibrated(task, truth, means) if estimator.calibrate else task
+                        self._score[numbers] = score_values(final, truth, means, self._scoring)
         numbers = [number for same in family.members.values() for number in same]
         self._fit_time[numbers] = (grown - started) / len(numbers)
         self._score_time[numbers] = (time.perf_counter() - grown) / len(numbers)
