@@ -103,6 +103,28 @@ def test_a_column_that_no_tree_split_may_matter_later():
     assert model.predict(pa.table({"x": [0.0, 0.0], "kind": ["a", "b"]})).tolist() == [0, 5]
 
 
+def test_orders_that_leave_two_levels_open_are_refused():
+    model = started(*levels_table(list("ml"), True, 0))
+    with pytest.raises(ValueError, match="do not say which of"):
+        model.fit(*levels_table(list("sl"), True, 0))
+
+
+@pytest.mark.parametrize("empty", [pa.nulls(31), pa.nulls(31, pa.string())])
+def test_next_month_may_lack_a_category_and_have_one_month(empty):
+    days = np.arange("2024-01-01", "2024-04-01", dtype="M8[D]")
+    first = pa.table({"day": days[:60], "kind": list("ab") * 30})
+    model = started(first, np.arange(60) % 2)
+    before = model.apply(first)
+    assert_array_equal(
+        model.fit(pa.table({"day": days[60:], "kind": empty}), range(31)).apply(first)[:, :4], before
+    )
+
+
+def test_a_category_that_had_no_order_keeps_none():
+    model = started(*levels_table(list("sml"), False, 0)).fit(*levels_table(list("sml"), True, 0))
+    assert model.schema_.columns[1].levels == ("l", "m", "s")
+
+
 def test_orders_that_disagree_are_refused():
     model = started(*levels_table(list("sml"), True, 0))
     with pytest.raises(ValueError, match="'kind' comes with orders that disagree"):

@@ -5,9 +5,10 @@ set of rows, never on their order, chunking or encoding.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from types import MappingProxyType
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,7 @@ from fastforest.data.sources.source import Source
 from fastforest.data.text import ISO_FORMS, Reading, parse_any
 
 _YEAR_AND_MONTH = re.compile(r"\s*\d{4}-\d\d(-\d\d|\s*$)")
+_LEAST_IDENTIFIERS, _IDENTIFIER_SHARE = 100, 0.9
 
 
 class _LevelLearner:
@@ -71,12 +73,17 @@ class _LevelLearner:
         tally = self._merged().drop_null()
         if pa.types.is_floating(tally["level"].type):
             tally = tally.filter(pc.is_finite(tally["level"]))
-        n_seen = len(tally)
-        if n_seen > MAX_LEVELS:
+        n_seen, is_text = len(tally), values.family(tally["level"].type) == "text"
+        repeated = tally.filter(pc.greater(tally["rows"], 1))
+        if n_seen - len(repeated) > max(_LEAST_IDENTIFIERS, _IDENTIFIER_SHARE * n_seen):
+            tally = repeated  # a level of one row tells no tree anything, and its name may be private
+        if len(tally) > MAX_LEVELS - (len(tally) < n_seen):
             order = [("rows", "descending"), ("level", "ascending")]
             tally = tally.take(pc.sort_indices(tally, order)[: MAX_LEVELS - 1])
         levels = list(map(_whole, tally["level"].sort().to_pylist()))
-        return Column("category", tuple(levels), n_seen - len(levels)) if levels else NUMBER
+        if not n_seen:
+            return NUMBER
+        return Column("category", tuple(levels), n_seen - len(levels), was_text=is_text and not levels)
 
 
 class _RangeLearner:
@@ -114,10 +121,10 @@ class _RangeLearner:
 
 def learn_schema(features: Selection, counted: np.ndarray | None, time_parts: bool) -> Schema:
     """Describe the selected columns from the rows marked in `counted`, or from all if it is None."""
-    source, rows, matrix, names, keeps_names, categorical, text = features
+    source, rows, matrix, names, keeps_names, categorical, text, before = features
     described = {}
     if matrix is None:
-        described = learn_columns(rows, names, categorical, counted, time_parts, text)
+        described = learn_columns(rows, names, categorical, counted, time_parts, text, before)
         for index, name in enumerate(names):
             if (reading := source.reading_of(name)) != NUMBER.reading:
                 described[index] = replace(described.get(index, NUMBER), reading=reading)
@@ -131,15 +138,19 @@ def learn_columns(
     counted: np.ndarray | None,
     with_parts: bool,
     text: Collection[str] = (),
+    before: Mapping[str, Column] = MappingProxyType({}),
 ) -> dict[int, Column]:
     """Describe, by position in `names`, the columns that are not plain numbers.
 
     Only the rows marked in `counted` are looked at, or all of them if it is None. Text that is all ISO
-    dates is dates, unless it is `categorical` or named in `text`.
+    dates is dates, unless it is `categorical` or named in `text`. `before` has the columns of a fit that
+    this one continues.
     """
     learners: dict[str, _LevelLearner | _RangeLearner] = {}
     types = dict(zip(names, source.types(names), strict=True))
-    ordered = _ordered_categories(source, [name for name in names if values.is_ordered(types[name])])
+    unordered = {name for name, column in before.items() if column.n_levels and not column.ordered}
+    declared = [name for name in names if values.is_ordered(types[name]) and name not in unordered]
+    ordered = _ordered_categories(source, declared)
     for index, (name, arrow_type) in enumerate(types.items()):
         family = values.family(arrow_type)
         if family is None:
@@ -158,6 +169,14 @@ def learn_columns(
         is_free = name not in stay_text and values.family(types[name]) == "text"
         dates = learner.dates(name) if is_free and isinstance(learner, _LevelLearner) else None
         columns[name] = learner.column() if dates is None else _date_column(dates, with_parts, name)
+    for name, old in before.items():
+        is_empty = types.get(name) == pa.null() or (
+            isinstance(learners.get(name), _LevelLearner) and columns[name] is NUMBER
+        )
+        if old.kind == "category" and is_empty:
+            columns[name] = Column("category", was_text=old.is_text)
+        elif old.kind == columns.get(name, NUMBER).kind == "timestamp":
+            columns[name] = replace(columns[name], parts=old.parts)
 
     exact: dict[str, list[pa.Array]] = {name: [] for name in learners if learners[name].needs_exact_values}
     for name, array in _counted_arrays(source, list(exact), counted):

@@ -9,11 +9,8 @@ from fastforest.data.sources.source import quoted
 Levels = tuple[str | float, ...]
 
 
-def merge_orders(orders: Sequence[Levels], name: str, may_choose: bool = False) -> Levels:
-    """Return all levels in the order that agrees with each of `orders`. `name` is the column's.
-
-    Where they leave the order of two levels open, that is refused unless `may_choose`.
-    """
+def merge_orders(orders: Sequence[Levels], name: str) -> Levels:
+    """Return all levels in the order that agrees with each of `orders`. `name` is the column's."""
     if len(orders) == 1:
         return orders[0]
     sorter: TopologicalSorter[str | float] = TopologicalSorter()
@@ -29,7 +26,7 @@ def merge_orders(orders: Sequence[Levels], name: str, may_choose: bool = False) 
             f"{quoted(error.args[1][1:])}. Give it the same order everywhere."
         ) from None
     declared = {pair for order in orders for pair in pairwise(order)}
-    if not may_choose and (pair := next((pair for pair in pairwise(merged) if pair not in declared), None)):
+    if pair := next((pair for pair in pairwise(merged) if pair not in declared), None):
         raise ValueError(
             f"The parts of the ordered category {name!r} do not say which of {quoted(pair)} comes first. "
             "Declare all of its levels in each part."

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.data.aliases import ColumnChoice, Matrix
+from fastforest.data.encoding.columns import Column
 from fastforest.data.encoding.exact_integers import is_exact
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.limits import check_shape
@@ -16,6 +17,7 @@ class Selection(NamedTuple):
     """The features of a source: a numeric `matrix` if they are one, or else `names` to read from `rows`.
 
     `categorical` has positions in `names`, and `text` the names of the columns that must stay text.
+    `before` has the columns of a fit that this one continues.
     """
 
     source: Source
@@ -25,6 +27,7 @@ class Selection(NamedTuple):
     keeps_names: bool
     categorical: set[int]
     text: set[str]
+    before: dict[str, Column]
 
     @property
     def n_columns(self) -> int:
@@ -51,7 +54,7 @@ def select_features(
     if isinstance(source, MatrixSource) and source.is_numeric and is_whole and categorical_features is None:
         check_shape(source.n_rows, source.n_columns)
         if _fits_float64(source.values):  # naming the columns of a very wide matrix would take long
-            return Selection(source, source, source.values, [], False, set(), set())
+            return Selection(source, source, source.values, [], False, set(), set(), {})
     taken = named_columns(named)
     names = _feature_names(source, named)
     categorical = _categorical_positions(categorical_features, names)
@@ -64,7 +67,7 @@ def select_features(
     matrix = None if categorical else source.matrix(names)
     matrix = matrix if matrix is not None and _fits_float64(matrix) else None
     rows = source.cached([*names, *taken]) if matrix is None else source
-    return Selection(source, rows, matrix, names, source.has_names or not is_whole, categorical, text)
+    return Selection(source, rows, matrix, names, source.has_names or not is_whole, categorical, text, before)
 
 
 def named_columns(named: dict[str, list[str]]) -> list[str]:

@@ -28,7 +28,7 @@ def check_same_columns(old: Schema, new: Schema) -> None:
         was, now, name = old.columns[index], new.columns[index], old.names[index] if old.names else index
         if _nature(was, now) != _nature(now, was):
             difference = f"column {name!r} was {_nature(was, now)} and is now {_nature(now, was)}"
-        elif (was.time_zone, was.parts) != (now.time_zone, now.parts):
+        elif (was.time_zone, was.parts) != (now.time_zone, now.parts):  # Dask does not reuse the parts
             difference = f"the time zone or the varying time parts of column {name!r} differ"
     if difference:
         raise ValueError(f"warm_start needs the columns of the first fit, but {difference}. {START_AFRESH}")
@@ -57,7 +57,7 @@ def _united_column(columns: Sequence[Column], edges: Sequence[np.ndarray], name:
     old, new = columns
     if new.kind == "category":
         if old.ordered or new.ordered:
-            levels = merge_orders([old.levels, new.levels], name, may_choose=True)
+            levels = merge_orders([old.levels, new.levels], name)
         else:
             levels = tuple(sorted({*old.levels, *new.levels}))
         if len(levels) + bool(old.n_pooled or new.n_pooled) > MAX_LEVELS:

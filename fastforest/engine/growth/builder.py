@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.engine.criteria import Target
-from fastforest.engine.growth.categories.levels import order_levels
+from fastforest.engine.growth.categories.levels import LevelOrderer
 from fastforest.engine.growth.grower import Batch, GrowthJob
 from fastforest.engine.growth.packing import Packer
 from fastforest.engine.growth.parts.waves import grow_batch
@@ -102,7 +102,7 @@ class ForestBuilder:
     def _grow_batch(self, seeds: np.ndarray, buffers: TreeBuffer) -> Orders:
         workspace, target, n_workers = self._workspace, self._target, self._n_workers
         weights, level_seeds = self._sampler.weights(seeds, n_workers), derive_seeds(seeds, LEVEL_STREAM)
-        orders = order_levels(
+        orders = LevelOrderer(
             workspace.matrix,
             self._features.n_levels,
             target,
@@ -110,7 +110,7 @@ class ForestBuilder:
             level_seeds,
             self._sorted_shares,
             n_workers,
-        )
+        ).run()
         batch = Batch(weights, self._features_of(seeds), orders, buffers)
         node_seeds = derive_seeds(seeds, NODE_STREAM)
         job = GrowthJob(self._rules, workspace, batch, node_seeds, target.first, weights.shape[1])

@@ -118,16 +118,18 @@ class Kernel:
             _fan_out(worker, launch, n_workers)
         self._check(launch)
 
-    def bind(self, job: Any) -> Callable[[], None]:
-        """Return a function that runs task 0 of a job, in a microsecond more than the task takes."""
-        launch = np.zeros(_LAUNCH_SIZE, np.int64)
-        worker, address = _WORKER_FROM_ADDRESS(self._start(job, launch, 0, 1)), launch.ctypes.data
-        fields = launch.data
-        fields[_N_TASKS] = 1
+    def bind(self, job: Any, n_tasks: int = 1, n_workers: int = 1) -> Callable[[], None]:
+        """Return a function that runs a job's tasks, in a microsecond more than they take on one thread."""
+        launch, n_workers = np.zeros(_LAUNCH_SIZE, np.int64), min(n_workers, n_tasks)
+        entry, address, fields = self._start(job, launch, 0, 1), launch.ctypes.data, launch.data
+        worker, fields[_N_TASKS] = _WORKER_FROM_ADDRESS(entry), n_tasks
 
         def run(keep_alive: Any = job) -> None:
             fields[_NEXT_TASK] = fields[_NEXT_WORKER] = 0
-            worker(address)
+            if n_workers > 1:
+                _fan_out(entry, launch, n_workers)
+            else:
+                worker(address)
             self._check(fields)
 
         return run

@@ -65,9 +65,9 @@ def column_targets(schema: Schema, matrix: np.ndarray) -> list[ColumnTarget]:
     for column in schema.columns:
         own, cells = slice(first, first + 1 + len(column.parts)), matrix[:, first]
         first, is_known, has_gaps = own.stop, np.abs(cells) <= LARGEST_TARGET, bool(np.isnan(cells).any())
-        if column.kind == "category":
+        if column.levels:
             columns.append(ColumnTarget(own, *_as_classes(column, cells), has_gaps))
-        elif is_known.any():
+        elif is_known.any() and column.kind != "category":
             known = cells[is_known]
             mean = float(np.clip(known.mean(), known.min(), known.max()))
             columns.append(
@@ -148,7 +148,11 @@ class Imputation:
         columns, codes, constants = {}, dict(self.codes), dict(self.constants)
         for index, feature, column in described_columns(self.schema):
             columns[index] = column
-            if self.schema.n_levels[feature] and not is_used[start[feature] : start[feature + 1]].any():
+            if (
+                self.schema.n_levels[feature]
+                and column.levels
+                and not is_used[start[feature] : start[feature + 1]].any()
+            ):
                 filled = np.sort(codes[feature]) if feature in codes else np.array([int(constants[feature])])
                 columns[index] = with_levels(column, tuple(column.levels[code] for code in filled), 0)
                 if feature in codes:

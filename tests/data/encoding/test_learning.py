@@ -38,11 +38,16 @@ def test_rows_of_zero_weight_give_no_levels():
 
 
 def test_rare_levels_are_pooled():
-    data = read_training(np.r_[np.arange(70_000), 69_999][:, None], None, categorical_features=[0])
+    data = read_training(np.r_[np.arange(70_000).repeat(2), 69_999][:, None], None, categorical_features=[0])
     assert (data.schema.n_levels[0], data.schema.columns[0].n_pooled) == (65_000, 5001)
     assert_array_equal(
         stacked(data.schema.encode([[69_999.0], [69_000], [np.nan]])), [[64_998], [64_999], [np.nan]]
     )
+
+
+def test_levels_of_one_row_are_pooled_where_nearly_all_are_such():
+    schema = read_training(pa.table({"id": [*map(str, range(200)), "none", "none"]}), None).schema
+    assert (schema.columns[0].levels, schema.columns[0].n_pooled) == (("none",), 200)
 
 
 def test_an_unsupported_column_is_named():

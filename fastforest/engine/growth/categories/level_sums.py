@@ -17,7 +17,7 @@ WEIGHT, SQUARE_WEIGHT, MOMENT, SQUARES, N_SUMS = range(5)
 """A level's sums, which lie side by side: of weights, squared weights, targets and squared targets."""
 
 FENCE_SAMPLE = 256
-_TAIL_ROWS = 32  # one row in so many may be an outlier
+_TAIL_ROWS, _FEW_TAIL_ROWS = 32, 8  # one row in so many may be an outlier: of all, and of the unusual ones
 
 
 class Rows(NamedTuple):
@@ -65,26 +65,36 @@ class Variation(NamedTuple):
     rows_per_level: float
 
 
+@step
+def _bulk(rows: Rows, tree: int, output: int, sample: Sample, ignored: float) -> tuple[float, float]:
+    """Return the range of all but the most extreme of a tree's targets, leaving out the value `ignored`."""
+    keep_apart()
+    weights, targets, n_rows = rows.weights[tree], rows.targets + output, int64(0)
+    for row in range(rows.n_rows):
+        n_rows += (weights[row] > 0) & (targets[row * rows.n_outputs] != ignored)
+    stride, size, n_to_skip = 1 + n_rows // FENCE_SAMPLE, int64(0), int64(0)
+    for row in range(rows.n_rows):
+        n_to_skip -= (weights[row] > 0) & (targets[row * rows.n_outputs] != ignored)
+        if n_to_skip < 0:
+            sample.values[size] = targets[row * rows.n_outputs]
+            size, n_to_skip = size + 1, stride - 1
+    if not size:
+        return ignored, ignored
+    argsort(sample.values, size, sample.order)
+    n_extreme = size // (_TAIL_ROWS if ignored != ignored else _FEW_TAIL_ROWS)
+    return sample.values[sample.order[n_extreme]], sample.values[sample.order[size - 1 - n_extreme]]
+
+
 @Kernel
 def find_fences(job: FenceJob, tree: int, worker: int) -> None:
     """Bound a tree's targets well outside the bulk of them, so that no outlier drowns the levels' means."""
-    rows, sample, n_in_bag = job.rows, rows_of(job.sample, worker), int64(0)
-    weights, fences = rows.weights[tree], rows.fences[tree]
-    for row in range(rows.n_rows):
-        n_in_bag += weights[row] > 0
-    stride = 1 + n_in_bag // FENCE_SAMPLE
-    for output in range(rows.n_outputs):
-        size = n_to_skip = int64(0)
-        for row in range(rows.n_rows):
-            n_to_skip -= weights[row] > 0
-            if n_to_skip < 0:
-                sample.values[size] = rows.targets[row * rows.n_outputs + output]
-                size, n_to_skip = size + 1, stride - 1
-        argsort(sample.values, size, sample.order)
-        low = sample.values[sample.order[size // _TAIL_ROWS]]
-        high = sample.values[sample.order[size - 1 - size // _TAIL_ROWS]]
-        if low < high:
-            fences[2 * output], fences[2 * output + 1] = low - 2 * (high - low), high + 2 * (high - low)
+    sample, fences = rows_of(job.sample, worker), job.rows.fences[tree]
+    for output in range(job.rows.n_outputs):
+        low, high = _bulk(job.rows, tree, output, sample, np.nan)
+        if low == high:  # nearly all targets are one value, as claims are zero
+            least, most = _bulk(job.rows, tree, output, sample, low)
+            low, high = min(low, least), max(high, most)
+        fences[2 * output], fences[2 * output + 1] = low - 2 * (high - low), high + 2 * (high - low)
 
 
 @step

@@ -10,6 +10,7 @@ leaks the target. Out-of-bag rows play no part. There are three exceptions:
 - Some trees keep the sorted order: most where means say nothing, as columns may still act together.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.growth.settings import SortedShares
 from fastforest.engine.ordering import argsort, starts_of
 from fastforest.engine.runtime.compiling import step
-from fastforest.engine.runtime.pointers import Pointer, as_input, rows_of, scratch
+from fastforest.engine.runtime.pointers import Pointer, rows_of, scratch
 from fastforest.engine.runtime.randomness import derive, uniform
 from fastforest.engine.runtime.threads import Kernel
 
@@ -121,6 +122,7 @@ def _draw_keys(space: _Space, n_levels: int, seed: int, shares: SortedShares, co
     least = LEAST_IDENTIFIERS if rare.rows_per_level < _LONE_ROWS else _MANY_LEVELS
     are_identifiers = rare.n_levels > least and rare.evidence <= _SURE
     is_sorted = coin < _chance_of_sorted(levels, shares)
+    are_identifiers &= not (is_sorted and rare.rows_per_level >= _LEAST_SORTED_ROWS)
     for level in range(n_levels):
         own = space.sums + N_SUMS * level
         own_signal = _own_signal(own, levels)
@@ -141,39 +143,48 @@ def _order_levels(job: _Job, task: int, worker: int) -> None:
     _draw_keys(space, n_levels, seed, job.sorted_shares, uniform(job.seeds[tree], -1))
     argsort(space.key, n_levels, space.order)
     places, place = job.orders.level_order[tree] + job.orders.level_start[feature], 0
+    places[space.order[0]] = 0
     for i in range(1, n_levels):
         place += space.key[space.order[i]] > space.key[space.order[i - 1]]
         places[space.order[i]] = place
 
 
-def order_levels(
-    matrix: Dense | Sparse,
-    n_levels: np.ndarray,
-    target: Target,
-    weights: np.ndarray,
-    seeds: np.ndarray,
-    sorted_shares: SortedShares,
-    n_workers: int,
-) -> Orders:
-    """Order the levels of every category for each tree, whose in-bag weights are a row of `weights`."""
-    starts, categories = starts_of(n_levels), np.flatnonzero(n_levels)
-    level_order = np.zeros((len(seeds), max(1, starts[-1])), RANK)
-    orders = Orders(np.where(n_levels > 0, starts[:-1], -1), level_order, len(categories) > 0)
-    if orders.has_levels and isinstance(matrix, Dense):  # sparse input has no categories
-        rows, most = _fenced_rows(matrix, target, weights, n_workers), n_levels.max()
-        sizes, kinds = (N_SUMS * most, most, most), (np.float64, np.float64, np.int64)
+class LevelOrderer:
+    """Orders the levels of every category for each tree, whose in-bag weights are a row of `weights`.
+
+    It reads `weights`, `seeds` and the target's arrays anew on each run, and overwrites `orders`.
+    """
+
+    def __init__(
+        self,
+        matrix: Dense | Sparse,
+        n_levels: np.ndarray,
+        target: Target,
+        weights: np.ndarray,
+        seeds: np.ndarray,
+        sorted_shares: SortedShares,
+        n_workers: int,
+    ) -> None:
+        starts, categories = starts_of(n_levels), np.flatnonzero(n_levels)
+        level_order = np.zeros((len(seeds), max(1, starts[-1])), RANK)
+        self.orders = Orders(np.where(n_levels > 0, starts[:-1], -1), level_order, len(categories) > 0)
+        self.launches: list[Callable[[], None]] = []
+        if not (self.orders.has_levels and isinstance(matrix, Dense)):  # sparse input has no categories
+            return
+        targets = target.first if target.n_outputs == 1 else target.flattened()
+        n_classes = np.array(target.n_classes or [0] * target.n_outputs, np.int64)
+        fences = np.tile([-np.inf, np.inf], (len(weights), target.n_outputs))
+        rows = Rows(matrix, weights.shape[1], weights, targets, target.n_outputs, n_classes, fences)
+        if not target.n_classes:
+            sample = Sample(*(scratch(n_workers, FENCE_SAMPLE, kind) for kind in (np.float64, np.int64)))
+            self.launches.append(find_fences.bind(FenceJob(rows, sample), len(weights), n_workers))
+        sizes, kinds = np.array([N_SUMS, 1, 1]) * n_levels.max(), (np.float64, np.float64, np.int64)
         space = _Space(*(scratch(n_workers, size, kind) for size, kind in zip(sizes, kinds, strict=True)))
-        job = _Job(rows, seeds, categories, len(categories), n_levels, sorted_shares, orders, space)
-        _order_levels(job, len(seeds) * len(categories), n_workers)
-    return orders
+        job = _Job(rows, seeds, categories, len(categories), n_levels, sorted_shares, self.orders, space)
+        self.launches.append(_order_levels.bind(job, len(seeds) * len(categories), n_workers))
 
-
-def _fenced_rows(matrix: Dense, target: Target, weights: np.ndarray, n_workers: int) -> Rows:
-    targets = target.first if target.n_outputs == 1 else as_input(target.values, np.float64).ravel()
-    n_classes = np.array(target.n_classes or [0] * target.n_outputs, np.int64)
-    fences = np.tile([-np.inf, np.inf], (len(weights), target.n_outputs))
-    rows = Rows(matrix, weights.shape[1], weights, targets, target.n_outputs, n_classes, fences)
-    if not target.n_classes:
-        sample = Sample(*(scratch(n_workers, FENCE_SAMPLE, kind) for kind in (np.float64, np.int64)))
-        find_fences(FenceJob(rows, sample), len(weights), n_workers)
-    return rows
+    def run(self) -> Orders:
+        """Return the orders."""
+        for launch in self.launches:
+            launch()
+        return self.orders

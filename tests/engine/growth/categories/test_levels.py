@@ -71,3 +71,19 @@ def test_identifiers_beside_a_placeholder_that_matters_are_not_split():
     rows = table(rng, 0, customer=codes[codes > 0][:500])
     rows = rows.append_column("noise0", [np.zeros(500)]).append_column("noise1", [np.zeros(500)])
     assert np.ptp(model.predict(rows)) == 0
+
+
+def test_sorted_order_serves_over_a_thousand_levels():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 1200, (2, 12_000))
+    X, y = table(rng, 0, a=a, b=b), (a < 600) ^ (b < 600)
+    assert RandomForestClassifier(**FEW).fit(X[:9000], y[:9000]).score(X[9000:], y[9000:]) > 0.9
+
+
+def test_outliers_do_not_undo_an_order_where_most_targets_are_zero():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 500, 8000)
+    y = 10.0 * (codes % 50 == 7)
+    y[:5] = 1e6
+    model = RandomForestRegressor(min_samples_leaf=10, **FEW).fit(table(rng, 0, shop=codes), y)
+    assert np.median(model.predict(table(rng, 0, shop=np.arange(7, 500, 50)))) == pytest.approx(10, abs=0.5)

@@ -80,6 +80,19 @@ def test_identifiers_beside_missing_values_lose_their_names():
     assert labels.tolist() == [True, True, False]
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        ff.RandomForestRegressor(5, max_samples=30),
+        ff.UnsupervisedForest(2, n_estimators=5),
+        ff.ForestImputer(3),
+    ],
+)
+def test_a_column_of_identifiers_loses_its_names_whatever_the_trees_draw(model):
+    X, y = people(0)
+    assert b"@mail" not in pickle.dumps(model.fit(X[:150], y[:150]))
+
+
 def test_exports_take_ordered_and_forgotten_categories():
     X, y = people(0)
     X = X.select(["size", "email", "x"])
@@ -93,9 +106,9 @@ def test_exports_take_ordered_and_forgotten_categories():
 def test_an_imputer_keeps_only_the_levels_that_it_asks_about_or_fills_in():
     X = people(0)[0].select(["x", "shop", "email"])
     model = ff.ForestImputer(3, max_depth=2, skip_complete=True, random_state=0).fit(X)
-    assert len(model.schema_.columns[2].levels) == 1
+    assert model.schema_.columns[2].levels == ()
     filled = model.transform(X.set_column(2, "email", pa.array(["a@b", None] * (N // 2))))
-    assert filled["email"][:2].to_pylist() == ["a@b", "person0@mail.example"]
+    assert filled["email"][:2].to_pylist() == ["a@b", None]
     assert filled["shop"].null_count == 0
 
 
