@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastforest.data.aliases import Ranks
-from fastforest.engine.criteria import Target
+from fastforest.data.ranks.ranking import take_rows
+from fastforest.engine.criteria import CRITERIA, Target
 from fastforest.engine.dtypes import ROW, WEIGHT
 from fastforest.engine.growth import ForestBuilder, Grown, Sampler, Settings
 from fastforest.engine.growth.workspace import largest_tree
@@ -34,7 +35,11 @@ class Recipe:
         """Grow a tree for each seed on the ranks of all rows."""
         n_cells = len(seeds) * self.sampler.max_rows * self.settings.max_features
         n_workers = min(n_workers, _WORKERS_PER_TREE * len(seeds), 1 + n_cells // _CELLS_PER_WORKER)
-        builder = ForestBuilder(ranks, self.features, self.target, self.settings, self.sampler, n_workers)
+        target, sampler = self.target, self.sampler
+        if CRITERIA[self.settings.criterion].needs_sorted_rows:
+            order = np.argsort(target.values[:, 0], kind="stable")
+            ranks, target, sampler = take_rows(ranks, order), target.take(order), _Reordered(sampler, order)
+        builder = ForestBuilder(ranks, self.features, target, self.settings, sampler, n_workers)
         return builder.grow(seeds, report)
 
     def drawn_rows(self, seeds: np.ndarray) -> np.ndarray:
@@ -46,9 +51,8 @@ class Recipe:
 
     def on_rows(self, rows: np.ndarray) -> "Recipe":
         """Return the recipe for ranks that hold only `rows`, and for the trees that draw no others."""
-        sampler = _SamplerOfRows(self.sampler, rows)
         return Recipe(
-            self.features, Target(self.target.values[rows], self.target.n_classes), self.settings, sampler
+            self.features, self.target.take(rows), self.settings, _SamplerOfRows(self.sampler, rows)
         )
 
     @property
@@ -72,6 +76,13 @@ class _SamplerOfRows(Sampler):
             rows, in_bag = self._sampler.bag(seed)
             of_tree[self._rows.searchsorted(rows)] = in_bag
         return weights
+
+
+class _Reordered(_SamplerOfRows):
+    """Stands in for a sampler, with all its rows in another order."""
+
+    def weights(self, tree_seeds: np.ndarray, n_workers: int = 1) -> np.ndarray:
+        return self._sampler.weights(tree_seeds, n_workers).take(self._rows, axis=1)
 
 
 def join_grown(parts: list[Grown]) -> Grown:

@@ -28,10 +28,18 @@ class Target:
         Finite numbers, or class numbers that start from zero in each output.
     n_classes : tuple of int
         The number of classes in each output; empty for regression.
+    relabelled : array of shape (n_rows,), optional
+        Where nodes relabel their rows, the labels at the root, by which a category's levels are ordered.
     """
 
     values: np.ndarray
     n_classes: tuple[int, ...] = ()
+    relabelled: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Target":
+        """Return the targets of some rows."""
+        relabelled = None if self.relabelled is None else self.relabelled[rows]
+        return Target(self.values[rows], self.n_classes, relabelled)
 
     @property
     def n_outputs(self) -> int:
@@ -102,6 +110,8 @@ class Criterion:
         Whether even a single output is read by row number, so that rows must keep their numbers.
     merges_rows : bool
         Whether rows on one side of a cut score the same as one row with their weight and mean.
+    needs_sorted_rows : bool
+        Whether the grower must be given the rows in ascending order of their first output.
     """
 
     name: str
@@ -114,3 +124,4 @@ class Criterion:
     gains_are_impurities: bool = True
     looks_up_targets: bool = False
     merges_rows: bool = True
+    needs_sorted_rows: bool = False

@@ -140,6 +140,12 @@ def summarise(criterion: SquaredError, rows: Rows, scale: float) -> Summary:
     return Summary(weight, extent, scale, is_mixed, int64(0), criterion.factor / (scale * scale * weight))
 
 
+@variant
+def searched_rows(criterion: CriterionState, rows: Rows) -> Rows:
+    """Return summarised rows with the weights that a search is to sum."""
+    return rows
+
+
 @step
 def moment_units(summary: Summary) -> tuple[Lanes, Lanes]:
     """Return a power of two in units of which any sum of a node's moments fits an int32, and its inverse."""

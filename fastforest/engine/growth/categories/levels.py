@@ -171,6 +171,8 @@ class LevelOrderer:
         self.launches: list[Callable[[], None]] = []
         if not (self.orders.has_levels and isinstance(matrix, Dense)):  # sparse input has no categories
             return
+        if target.relabelled is not None:
+            target = Target(target.relabelled[:, None])
         targets = target.first if target.n_outputs == 1 else target.flattened()
         n_classes = np.array(target.n_classes or [0] * target.n_outputs, np.int64)
         fences = np.tile([-np.inf, np.inf], (len(weights), target.n_outputs))

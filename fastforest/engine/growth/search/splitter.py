@@ -5,7 +5,7 @@ from typing import NamedTuple
 from numba import float32, int64
 
 from fastforest.engine.criteria.description import CriterionState
-from fastforest.engine.criteria.moments import NO_GAIN, Rows, Summary, centre_of
+from fastforest.engine.criteria.moments import NO_GAIN, Rows, Summary, centre_of, searched_rows
 from fastforest.engine.growth.frontier import Node
 from fastforest.engine.growth.search.candidates import (
     FeaturePool,
@@ -105,6 +105,7 @@ def _search_tile(
     own, factor = summary_in_tile(splitter.matrix, splitter.criterion, rows, summary)
     trend = trend_in(splitter.monotonic, node.number, candidates.features, centre_of(rows), own.scale)
     limits = Limits(splitter.min_rows, splitter.min_weight, trend)
+    rows = searched_rows(splitter.criterion, rows)
     search = Search(splitter.criterion, rows, own, limits, candidates.size, splitter.has_whole_weights)
     cuts = find_cuts(splitter.cut_finder, search, candidates, tile, span, node.seed, node.depth)
     return Cuts(where(cuts.score > 0, cuts.score * float32(factor), cuts.score), cuts.rank, cuts.missing_left)
