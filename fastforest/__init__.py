@@ -13,6 +13,7 @@ from fastforest.estimators.random_forest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from fastforest.estimators.survival_forest import RandomSurvivalForest
 from fastforest.io.model_file import load
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestQuantileRegressor",
     "RandomForestRegressor",
+    "RandomSurvivalForest",
     "Table",
     "UnsupervisedForest",
     "load",

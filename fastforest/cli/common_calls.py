@@ -16,6 +16,7 @@ from scipy import sparse
 
 import fastforest as ff
 from fastforest import inspection
+from fastforest.data.aliases import Data
 
 _ROWS = 600  # enough for the work to be shared among threads
 _WIDE_COLUMNS = 4000  # values and ranks this many are copied into columns, and rows are walked unranked
@@ -64,6 +65,9 @@ def common_calls() -> Iterator[Callable[[], object]]:
     yield partial(_explain, regressors[0](), words, amounts)
     for dtype in np.float32, np.float64:
         yield partial(_use, regressors[0](), words[:9].toarray().astype(dtype), amounts[:9])
+    lifetimes = np.column_stack([digits % 2, amounts])
+    for rows in X, table:
+        yield partial(_predict_survival, ff.RandomSurvivalForest(oob_score=True, **_SMALL), rows, lifetimes)
     for rows in inputs:
         yield partial(_use, ff.IsolationForest(**_SMALL), rows)
         yield partial(_use, ff.UnsupervisedForest(**_SMALL), rows)
@@ -84,6 +88,12 @@ def _use(model: Any, X: Any, y: Any = None) -> None:
 
 def _predict_quantiles(model: Any, X: Any, y: Any) -> None:
     model.fit(X, y).predict(X, quantiles=[0.1, 0.9])
+
+
+def _predict_survival(model: ff.RandomSurvivalForest, X: Data, y: np.ndarray) -> None:
+    _use(model, X, y)
+    model.integrated_brier_score(X, y)
+    model.predict_median_time(X)
 
 
 def _explain(model: Any, X: Any, y: Any) -> None:

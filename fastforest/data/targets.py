@@ -77,6 +77,9 @@ def rows_with_target(target: Vector | None, drop: bool) -> np.ndarray | None:
 
 def read_vector(given: PerRow, role: str) -> Vector:
     """Convert an array-like of one or two dimensions. `role` is the argument's name, for errors."""
+    if isinstance(given, np.ndarray) and given.dtype.names:
+        fields = np.column_stack([given[name] for name in given.dtype.names])
+        return _from_numpy(fields, role)._replace(names=list(given.dtype.names))
     if isinstance(given, np.ndarray | list | tuple):
         return _from_numpy(given, role)
     if sparse.issparse(given):

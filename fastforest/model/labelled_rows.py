@@ -53,4 +53,4 @@ def truth_of(task: Supervised, y: np.ndarray, weights: np.ndarray | None) -> Tru
     if y.shape[1] != task.n_outputs:
         raise ValueError(f"y has {y.shape[1]} outputs, but the model was fitted on {task.n_outputs}.")
     encoded = task.encode(y)
-    return Truth(y if task.classes else encoded, encoded, weights)
+    return Truth(task.scored_targets(y, encoded), encoded, weights)

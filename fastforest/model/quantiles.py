@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastforest.engine.trees.nodes import leaf_at
 from fastforest.engine.trees.quantiles import Runs, find_quantiles
 from fastforest.model.model import Model, join_rows
 from fastforest.model.tasks.task import one_or_many
@@ -18,6 +19,13 @@ def leaf_blocks(model: Model, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarr
     for ranks in blocks:
         for first in range(0, len(ranks), step):
             yield model.leaves([ranks[first : first + step]])
+
+
+def numbered_leaves(model: Model, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Yield `leaf_blocks` with each leaf's number within the forest, in place of its node."""
+    forest = model.forest
+    for nodes in leaf_blocks(model, blocks):
+        yield forest.leaf_start[:-1] + leaf_at(forest, forest.node_start[:-1] + nodes)
 
 
 def predict_quantiles(model: Model, leaves: Iterable[np.ndarray], quantiles: ArrayLike) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from fastforest.plot.effects import decision_surface, partial_dependence
 from fastforest.plot.scores import confusion_matrix, importances, oob_curve, search_results
+from fastforest.plot.survival import survival_curves
 from fastforest.plot.trees import tree
 from fastforest.plot.view import embedding
 from fastforest.plot.waterfall import shap_waterfall
@@ -15,5 +16,6 @@ __all__ = [
     "partial_dependence",
     "search_results",
     "shap_waterfall",
+    "survival_curves",
     "tree",
 ]

@@ -34,7 +34,7 @@ class Labelled:
     def truth(self) -> Truth:
         """The targets and sample weights, for scoring."""
         encoded = self.target.values
-        y = self.dataset.y.reshape(encoded.shape) if self.task.classes else encoded
+        y = self.task.scored_targets(self.dataset.y.reshape(len(encoded), -1), encoded)
         return Truth(y, encoded, self.dataset.sample_weight)
 
 

@@ -3,10 +3,11 @@
 from fastforest.model.tasks.classification import Classification
 from fastforest.model.tasks.links import Calibrated, LogMean, LogOdds
 from fastforest.model.tasks.regression import Regression
+from fastforest.model.tasks.survival import Survival
 from fastforest.model.tasks.task import Evaluation, Supervised, Task, Truth
 from fastforest.model.tasks.unlabelled import Clustering, Isolation
 
-TASKS = Classification, Regression, LogOdds, LogMean, Calibrated, Isolation, Clustering
+TASKS = Classification, Regression, LogOdds, LogMean, Calibrated, Isolation, Clustering, Survival
 
 __all__ = [
     "TASKS",
@@ -19,6 +20,7 @@ __all__ = [
     "LogOdds",
     "Regression",
     "Supervised",
+    "Survival",
     "Task",
     "Truth",
 ]

@@ -155,6 +155,10 @@ class Supervised(Task):
         """How each of the target's columns is to be parsed in a CSV file."""
         return ["number"] * self.n_outputs
 
+    def scored_targets(self, y: np.ndarray, encoded: np.ndarray) -> np.ndarray:
+        """Return the targets in the form that a scorer is given."""
+        return y if self.classes else encoded
+
     def encoded_predictions(self, values: np.ndarray) -> np.ndarray:
         """Return predictions in the form of `encode`."""
         return values

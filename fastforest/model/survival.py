@@ -1,0 +1,43 @@
+"""Survival curves and median times, from the rows that a row's leaves hold."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastforest.engine.trees.quantiles import Runs
+from fastforest.engine.trees.survival import find_curves, find_medians
+from fastforest.model.model import Model, join_rows
+from fastforest.model.quantiles import numbered_leaves
+from fastforest.model.tasks import Survival
+
+
+def checked_times(times: ArrayLike) -> np.ndarray:
+    """Return one time or a list of them as floats."""
+    asked = np.asarray(times)
+    if asked.dtype.kind not in "fiu" or asked.ndim > 1 or not asked.size or not np.all(asked >= 0):
+        raise ValueError(f"times must be a number that is not negative, or a list of them, not {times!r}.")
+    return asked.astype(np.float64)
+
+
+def predict_curves(
+    model: Model[Survival], ranks: Iterable[np.ndarray], times: ArrayLike, wants_hazard: bool = False
+) -> np.ndarray:
+    """Return the survival, or the cumulative hazard, of blocks of ranks at some times."""
+    asked, runs = checked_times(times), Runs(*model.leaf_targets[0])
+    limits, places = np.unique(model.task.limits(asked), return_inverse=True)
+    return join_rows(
+        [
+            find_curves(runs, leaves, limits, wants_hazard, model.n_workers)[:, places.reshape(asked.shape)]
+            for leaves in numbered_leaves(model, ranks)
+        ]
+    )
+
+
+def predict_medians(model: Model[Survival], ranks: Iterable[np.ndarray]) -> np.ndarray:
+    """Return the first time at which each row's survival is a half or less; infinity if it never is."""
+    times, runs = model.task.event_times, Runs(*model.leaf_targets[0])
+    places = [
+        find_medians(runs, leaves, len(times), model.n_workers) for leaves in numbered_leaves(model, ranks)
+    ]
+    return np.append(times, np.inf)[join_rows(places)]
