@@ -17,12 +17,15 @@ from fastforest.estimators.survival_forest import RandomSurvivalForest
 from fastforest.io.model_file import load
 
 if TYPE_CHECKING:
+    from fastforest.estimators.automatic import AutoForestClassifier, AutoForestRegressor
     from fastforest.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
     from fastforest.estimators.search import OOBSearch
     from fastforest.estimators.unsupervised import UnsupervisedForest
 
 # These need parts of scikit-learn that are slow to import.
 _IMPORTED_AT_FIRST_USE = {
+    "AutoForestClassifier": "automatic",
+    "AutoForestRegressor": "automatic",
     "DecisionTreeClassifier": "decision_tree",
     "DecisionTreeRegressor": "decision_tree",
     "OOBSearch": "search",
@@ -30,6 +33,8 @@ _IMPORTED_AT_FIRST_USE = {
 }
 
 __all__ = [
+    "AutoForestClassifier",
+    "AutoForestRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",

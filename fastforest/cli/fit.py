@@ -17,12 +17,16 @@ from fastforest.data.aliases import Facts, Json
 from fastforest.data.sources.opening import open_source
 from fastforest.data.sources.table import Table
 from fastforest.data.targets import from_table
-from fastforest.estimators.base import facts_of
+from fastforest.estimators.base import chosen_forest, facts_of
 from fastforest.estimators.supervised import SupervisedForest
-from fastforest.model.summary import summary_text
 from fastforest.training.parameters import Description, descriptions_of
 
-_FAMILIES = {"random-forest": "RandomForest", "extra-trees": "ExtraTrees", "decision-tree": "DecisionTree"}
+_FAMILIES = {
+    "random-forest": "RandomForest",
+    "extra-trees": "ExtraTrees",
+    "decision-tree": "DecisionTree",
+    "auto": "AutoForest",
+}
 _TASKS = {"classification": "Classifier", "regression": "Regressor"}
 _ESTIMATORS = {
     (family, task): getattr(fastforest, prefix + suffix)
@@ -97,12 +101,11 @@ def run(arguments: argparse.Namespace) -> Report:
     _fit_with_progress(
         model, table, arguments.target[0] if len(arguments.target) == 1 else arguments.target, roles
     )
-    facts, seconds = facts_of(model), time.perf_counter() - started
+    facts = facts_of(chosen_forest(model))  # type: ignore[arg-type]
+    seconds = time.perf_counter() - started
     model.save(arguments.output, keep_rows=arguments.keep_rows)
     outcome = {"task": task, "task_inferred": bool(reason), "seconds": seconds, "output": arguments.output}
-    return Report(
-        outcome | facts, f"{summary_text(facts)}\nFitted in {seconds:.2f} s; saved {arguments.output}"
-    )
+    return Report(outcome | facts, f"{model.summary()}\nFitted in {seconds:.2f} s; saved {arguments.output}")
 
 
 def _read_labels(table: Table, names: list[str]) -> np.ndarray:
@@ -140,7 +143,8 @@ def _new_model(arguments: argparse.Namespace, task: str, labels: np.ndarray) -> 
     if "class_weight" in given:
         given["class_weight"] = _keyed_by_class(given["class_weight"], labels[:1].T)
     model = estimator(**given)
-    return model.set_params(oob_score=True) if model.bootstrap and "oob_score" not in given else model
+    scores_itself = getattr(model, "bootstrap", False) and "oob_score" not in given
+    return model.set_params(oob_score=True) if scores_itself else model
 
 
 def _keyed_by_class(weights: Json, examples: np.ndarray) -> Json:

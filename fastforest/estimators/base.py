@@ -159,8 +159,9 @@ def facts_of(estimator: TreeEstimator) -> Facts:
 
 
 def chosen_forest(estimator: object) -> object:
-    """Return the best estimator of a search, or else the estimator itself."""
-    if hasattr(estimator, "param_grid") and not hasattr(estimator, "best_estimator_"):
+    """Return the best estimator of a search or an automatic forest, or else the estimator itself."""
+    chooses = hasattr(estimator, "param_grid") or hasattr(type(estimator), "best_estimator_")
+    if chooses and not hasattr(estimator, "best_estimator_"):
         raise NotFittedError(f"This {type(estimator).__name__} instance is not fitted yet.")
     return getattr(estimator, "best_estimator_", estimator)
 

@@ -17,7 +17,6 @@ from fastforest.estimators.base import Estimator, FittedAttribute
 from fastforest.estimators.supervised import SupervisedForest
 from fastforest.model.labelled_rows import read_with_target, truth_of
 from fastforest.model.scoring import Scoring, check_scoring, score_values
-from fastforest.sklearn_private import StrOptions
 from fastforest.training.class_weights import rows_with_weight
 from fastforest.training.fitting import Training, fit_forest, rank
 from fastforest.training.labelled import label, read_rows
@@ -25,11 +24,13 @@ from fastforest.training.options import Options
 from fastforest.training.parameters import Description, check_values, parameter, with_parameters
 from fastforest.training.settings import forest_seed
 from fastforest.training.tuning.duplicate_rows import find_duplicates
-from fastforest.training.tuning.grid import Results, checked_forest, find_families, relabelled
+from fastforest.training.tuning.grid import Results, best_of, checked_forest, find_families, relabelled
+
+_FitData = tuple[Data, PerRow, PerRow, PerRow]
 
 
-def _estimator_has(method: str) -> Callable[["OOBSearch"], bool]:
-    return lambda search: hasattr(search.estimator, method)
+def _estimator_has(method: str) -> Callable[["Chooser"], bool]:
+    return lambda chooser: hasattr(chooser._template(), method)
 
 
 def _reading(forest: Options) -> str:
@@ -44,8 +45,83 @@ class _Ranked(NamedTuple):
     duplicates: np.ndarray | None
 
 
+class Chooser(Estimator[Facts]):
+    """An estimator that chooses a forest out of bag, and then answers with it."""
+
+    scoring: Scoring
+    group_duplicates: bool | str
+
+    best_score_ = FittedAttribute(itemgetter("best_score_"))
+    best_estimator_ = FittedAttribute(itemgetter("best_estimator_"))
+    classes_ = FittedAttribute(lambda fit: fit["best_estimator_"].classes_)
+    n_features_in_ = FittedAttribute(lambda fit: fit["best_estimator_"].n_features_in_)
+    feature_names_in_ = FittedAttribute(lambda fit: fit["best_estimator_"].feature_names_in_)
+
+    def _template(self) -> SupervisedForest:
+        """Return an unfitted forest with the methods and tags of any that may be chosen."""
+        raise NotImplementedError
+
+    def _n_candidates(self, fit: Facts) -> int:
+        raise NotImplementedError
+
+    def _rank(self, reader: Options, data: _FitData) -> tuple[Training, np.ndarray | None]:
+        """Return the data as a forest ranks it, and the duplicates that stay in or out of bag together."""
+        training = rank(reader, label(reader, read_rows(reader, *data)))
+        if not self.group_duplicates:
+            return training, None
+        weights = training.labelled.dataset.sample_weight
+        return training, find_duplicates(training.held_ranks, weights, self.group_duplicates == "auto")
+
+    def _best(self) -> SupervisedForest:
+        return self._fitted()["best_estimator_"]
+
+    def _suits(self, fit: object) -> bool:
+        best = fit.get("best_estimator_") if isinstance(fit, dict) else None
+        return isinstance(best, SupervisedForest) and best.__sklearn_is_fitted__()
+
+    def predict(self, X: Data, **options: object) -> np.ndarray:
+        """Call `predict` of the best estimator, with any `options` that it takes."""
+        return self._best().predict(X, **options)
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, X: Data) -> np.ndarray | list[np.ndarray]:
+        """Call `predict_proba` of the best estimator."""
+        return self._best().predict_proba(X)
+
+    @available_if(_estimator_has("predict_log_proba"))
+    def predict_log_proba(self, X: Data) -> np.ndarray | list[np.ndarray]:
+        """Call `predict_log_proba` of the best estimator."""
+        return self._best().predict_log_proba(X)
+
+    def predict_batches(
+        self, X: Data, *, keep: Sequence[str] = (), probabilities: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Call `predict_batches` of the best estimator."""
+        return self._best().predict_batches(X, keep=keep, probabilities=probabilities)
+
+    def summary(self) -> str:
+        """Describe the choice in a line, and then its best estimator."""
+        fit = self._fitted()
+        heading = (
+            f"The best of {self._n_candidates(fit):,} candidates, which scored {fit['best_score_']:.4f}:"
+        )
+        return f"{heading}\n{fit['best_estimator_'].summary()}"
+
+    def score(self, X: Data, y: PerRow, sample_weight: PerRow = None) -> float:
+        """Score the best estimator with `scoring`. `y` and `sample_weight` may name columns of `X`."""
+        best = self._best()
+        model = best.model_
+        ranks, y, weights = read_with_target(model, X, y, sample_weight, best.drop_missing_target)
+        return score_values(
+            model.task, truth_of(model.task, y, weights), model.values_of_ranks(ranks), self.scoring
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        return deepcopy(get_tags(self._template()))
+
+
 @with_parameters
-class OOBSearch(MetaEstimatorMixin, Estimator[Facts]):
+class OOBSearch(MetaEstimatorMixin, Chooser):
     """Search a grid of parameters, scoring each forest on the rows that its trees left out.
 
     The data is binned once, and all values of `n_estimators` and `max_depth` are read off one forest.
@@ -83,25 +159,12 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Facts]):
         kw_only=False,
     )
     scoring: Scoring = None
-    group_duplicates: bool | str = parameter(
-        default="auto",
-        described=Description(
-            "'auto' or bool",
-            ["boolean", StrOptions({"auto"})],
-            "Whether rows with identical features stay in or out of bag together. 'auto' is True, unless the "
-            "columns have so few values that most rows repeat by chance, as new rows then will.",
-        ),
-    )
+    group_duplicates: bool | str = "auto"
 
     best_params_ = FittedAttribute(itemgetter("best_params_"))
-    best_score_ = FittedAttribute(itemgetter("best_score_"))
     best_index_ = FittedAttribute(itemgetter("best_index_"))
-    best_estimator_ = FittedAttribute(itemgetter("best_estimator_"))
     cv_results_ = FittedAttribute(itemgetter("cv_results_"))
     n_forests_ = FittedAttribute(itemgetter("n_forests_"))
-    classes_ = FittedAttribute(lambda fit: fit["best_estimator_"].classes_)
-    n_features_in_ = FittedAttribute(lambda fit: fit["best_estimator_"].n_features_in_)
-    feature_names_in_ = FittedAttribute(lambda fit: fit["best_estimator_"].feature_names_in_)
 
     def fit(self, X: Data, y: PerRow, sample_weight: PerRow = None, groups: PerRow = None) -> Self:
         """Score every candidate, and fit the best.
@@ -126,13 +189,7 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Facts]):
             ranked = self._ranked(family.forest, data, ranked)
             results.add(family, ranked.training, ranked.duplicates)
         table = results.table()
-        best = int(table["rank_test_score"].argmin())
-        if np.isnan(table["mean_test_score"][best]):
-            n_rows = ranked.training.labelled.dataset.n_rows  # type: ignore[union-attr]
-            raise ValueError(
-                f"No candidate has a score: too few rows are out of bag (n_samples={n_rows}). "
-                "A search needs several distinct rows or groups."
-            )
+        best = best_of(table["mean_test_score"], ranked.training.labelled.dataset.n_rows)  # type: ignore[union-attr]
         forest: SupervisedForest = checked_forest(self.estimator, candidates[best])  # type: ignore[assignment]
         training = self._ranked(forest, data, ranked).training
         if rows_with_weight(forest.class_weight, training.labelled.dataset.y) is None:
@@ -161,62 +218,16 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Facts]):
             raise ValueError("param_grid is empty: it has no candidate.")
         return candidates
 
-    def _ranked(
-        self, forest: Options, data: tuple[Data, PerRow, PerRow, PerRow], last: _Ranked | None
-    ) -> _Ranked:
+    def _ranked(self, forest: Options, data: _FitData, last: _Ranked | None) -> _Ranked:
         """Return the data as a forest reads it, which is `last` if that was read in the same way."""
         if last is not None and last.reading == _reading(forest):
             return last
         reader = clone(forest)
         reader.class_weight = None  # every candidate is scored on the same rows
-        training, duplicates = rank(reader, label(reader, read_rows(reader, *data))), None
-        if self.group_duplicates:
-            weights = training.labelled.dataset.sample_weight
-            duplicates = find_duplicates(training.held_ranks, weights, self.group_duplicates == "auto")
-        return _Ranked(_reading(forest), training, duplicates)
+        return _Ranked(_reading(forest), *self._rank(reader, data))
 
-    def _best(self) -> SupervisedForest:
-        return self._fitted()["best_estimator_"]
+    def _template(self) -> SupervisedForest:
+        return self.estimator
 
-    def _suits(self, fit: object) -> bool:
-        best = fit.get("best_estimator_") if isinstance(fit, dict) else None
-        return isinstance(best, SupervisedForest) and best.__sklearn_is_fitted__()
-
-    def predict(self, X: Data, **options: object) -> np.ndarray:
-        """Call `predict` of the best estimator, with any `options` that it takes."""
-        return self._best().predict(X, **options)
-
-    @available_if(_estimator_has("predict_proba"))
-    def predict_proba(self, X: Data) -> np.ndarray | list[np.ndarray]:
-        """Call `predict_proba` of the best estimator."""
-        return self._best().predict_proba(X)
-
-    @available_if(_estimator_has("predict_log_proba"))
-    def predict_log_proba(self, X: Data) -> np.ndarray | list[np.ndarray]:
-        """Call `predict_log_proba` of the best estimator."""
-        return self._best().predict_log_proba(X)
-
-    def predict_batches(
-        self, X: Data, *, keep: Sequence[str] = (), probabilities: bool = False
-    ) -> Iterator[pa.RecordBatch]:
-        """Call `predict_batches` of the best estimator."""
-        return self._best().predict_batches(X, keep=keep, probabilities=probabilities)
-
-    def summary(self) -> str:
-        """Describe the search in a line, and then its best estimator."""
-        fit = self._fitted()
-        n_candidates = len(fit["cv_results_"]["params"])
-        heading = f"The best of {n_candidates:,} candidates, which scored {fit['best_score_']:.4f}:"
-        return f"{heading}\n{fit['best_estimator_'].summary()}"
-
-    def score(self, X: Data, y: PerRow, sample_weight: PerRow = None) -> float:
-        """Score the best estimator with `scoring`. `y` and `sample_weight` may name columns of `X`."""
-        best = self._best()
-        model = best.model_
-        ranks, y, weights = read_with_target(model, X, y, sample_weight, best.drop_missing_target)
-        return score_values(
-            model.task, truth_of(model.task, y, weights), model.values_of_ranks(ranks), self.scoring
-        )
-
-    def __sklearn_tags__(self) -> Tags:
-        return deepcopy(get_tags(self.estimator))
+    def _n_candidates(self, fit: Facts) -> int:
+        return len(fit["cv_results_"]["params"])

@@ -27,9 +27,12 @@ class _Curve(NamedTuple):
 
 def calibrated(task: Supervised, truth: Truth, values: np.ndarray) -> Calibrated:
     """Return the task of a classifier whose training rows have these out-of-bag `values`."""
+    n_rows = len(values)
     truth, values = counted_rows(truth, values)
     if not len(values):
-        raise ValueError("calibrate=True needs out-of-bag estimates, but every tree drew every row.")
+        raise ValueError(
+            f"calibrate=True needs rows that some tree left out, and there are none (n_samples={n_rows})."
+        )
     weights = np.ones(len(values)) if truth.weights is None else truth.weights / truth.weights.max()
     weights = weights * (weights.sum() / np.square(weights).sum())  # they sum to the effective number of rows
     outputs = zip(task.probabilities(values), truth.encoded.T, strict=True)

@@ -124,6 +124,12 @@ COMMON = {
     "scoring": Description(
         "str or scorer", [object], "A scorer of scikit-learn, or its name. None is the estimator's own score."
     ),
+    "group_duplicates": Description(
+        "'auto' or bool",
+        ["boolean", StrOptions({"auto"})],
+        "Whether rows with identical features stay in or out of bag together. 'auto' is True, unless the "
+        "columns have so few values that most rows repeat by chance, as new rows then will.",
+    ),
     "class_weight": Description(
         "{'balanced', 'balanced_subsample'}, dict or list of dicts",
         [StrOptions({"balanced", "balanced_subsample"}), dict, list, None],

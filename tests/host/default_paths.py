@@ -42,6 +42,8 @@ def inputs(model):
     yield pa.table(
         {"x": holed[:, 0], "word": words, "flag": small[:, 1] > 0, "day": np.arange(150).astype("M8[D]")}
     )
+    if hasattr(type(model), "leaderboard_"):  # its candidates meet the larger inputs by themselves
+        return
     if is_classifier(model) or is_regressor(model):  # the others take long over large data
         yield RANDOM.normal(size=(70_000, 32)).astype(np.float32)
         yield from (RANDOM.normal(size=shape) for shape in [(100, 3000), (100, 33_000)])

@@ -145,7 +145,9 @@ def test_every_estimator_can_be_saved(table, tmp_path, kind):
     if kind is fastforest.OOBSearch:
         model = kind(RandomForestRegressor(30, random_state=0), {"max_depth": [2, None]})
     else:
-        model = kind(random_state=0, **({} if "Decision" in kind.__name__ else {"n_estimators": 30}))
+        model = kind(
+            random_state=0, **({"n_estimators": 30} if "n_estimators" in kind().get_params() else {})
+        )
     model.fit(X, table["grade" if is_classifier(model) else "price"])
     methods = [name for name in ("predict", "score_samples", "transform", "apply") if hasattr(model, name)]
     for loaded in (through_file(model, tmp_path), through_pickle(model, tmp_path)):

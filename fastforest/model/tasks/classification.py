@@ -22,6 +22,16 @@ def _accuracy(task: Supervised, truth: Truth, values: np.ndarray) -> float:
     return float(truth.mean((task.encoded_predictions(values) == truth.encoded).all(axis=1)))
 
 
+def _neg_brier_score(task: Supervised, truth: Truth, values: np.ndarray) -> float:
+    """Average the outputs. Two classes count once, as in scikit-learn."""
+    losses = []
+    for shares, places in zip(task.probabilities(values), truth.encoded.T, strict=True):
+        of_label = np.where(places < 0, 0, shares[np.arange(len(places)), places])
+        squares = np.einsum("ij,ij->i", shares, shares) - 2 * of_label + 1
+        losses.append(truth.mean(squares) / (2 if shares.shape[1] == 2 else 1))
+    return -float(np.mean(losses))
+
+
 @dataclass(frozen=True, eq=False)
 class Classification(Supervised):
     """Predicts a class for each output."""
@@ -30,7 +40,7 @@ class Classification(Supervised):
 
     estimator_type, score_name, out_of_bag_name = "classifier", "accuracy", "oob_decision_function_"
     metric = staticmethod(metrics.accuracy_score)
-    quick_scores: ClassVar = {None: _accuracy, "accuracy": _accuracy}
+    quick_scores: ClassVar = {None: _accuracy, "accuracy": _accuracy, "neg_brier_score": _neg_brier_score}
 
     @classmethod
     def learn(cls, y: np.ndarray, names: list[str] | None) -> tuple[Self, Target]:

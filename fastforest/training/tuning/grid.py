@@ -86,6 +86,16 @@ def relabelled(forest: Options, training: Training) -> Training:
     return replace(training, labelled=label(forest, training.labelled.dataset))
 
 
+def best_of(scores: np.ndarray, n_rows: int) -> int:
+    """Return the place of the highest score; of equals, the first."""
+    if np.isnan(scores).all():
+        raise ValueError(
+            f"No candidate has a score: too few rows are out of bag (n_samples={n_rows}). "
+            "A search needs several distinct rows or groups."
+        )
+    return int(np.nanargmax(scores))
+
+
 class Results:
     """The scores and times of the candidates."""
 

@@ -1,0 +1,109 @@
+"""Race a portfolio of candidates by their out-of-bag scores, on rows that are ranked once.
+
+1. In the *heats*, every forest grows a few trees.
+2. In the *final*, the forests that could still win with more trees grow on. The others are dropped.
+3. The winner is fitted in full.
+
+Scores are compared only on the rows for which every candidate has an estimate.
+"""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.data.aliases import Facts
+from fastforest.model.scoring import Scoring, score_values
+from fastforest.model.tasks import Supervised
+from fastforest.training.fitting import Training, fit_forest
+from fastforest.training.options import Options
+from fastforest.training.rows import Fit
+from fastforest.training.tuning.entrants import ForestEntrant, Standing
+from fastforest.training.tuning.grid import best_of
+
+
+class _Trees(NamedTuple):
+    heat: int
+    final: int
+    winner: int
+
+
+_MANY_CELLS, _TREES_ON_FEW, _TREES_ON_MANY = 2**21, _Trees(24, 96, 250), _Trees(8, 48, 100)
+_MOST_FINALISTS = 2
+_BENEFIT_OF_DOUBT = 1.25  # times the gain that a forest is expected to make
+# Shares of the time that is left when each step begins.
+_FOR_HEATS, _FOR_FINAL, _FOR_WINNER = 0.2, 0.3, 0.8
+
+
+class Race:
+    """One race. `deadline` is a time of `time.perf_counter`, or infinity."""
+
+    def __init__(
+        self, training: Training, duplicates: np.ndarray | None, scoring: Scoring, deadline: float
+    ) -> None:
+        self._training, self._duplicates = training, duplicates
+        self._scoring, self._deadline = scoring, deadline
+        self._truth, shape = training.labelled.truth, training.held_ranks.shape
+        self._trees = _TREES_ON_MANY if shape[0] * shape[1] > _MANY_CELLS else _TREES_ON_FEW
+        self._forests: list[ForestEntrant] = []
+        self._finalists: list[ForestEntrant] = []
+
+    def _seconds(self, share: float) -> float:
+        return share * max(self._deadline - time.perf_counter(), 0)
+
+    def run_heats(self, forests: dict[str, Options]) -> None:
+        """Grow a few trees of each forest for which there is time, and always of the first."""
+        end = time.perf_counter() + self._seconds(_FOR_HEATS)
+        for place, (name, options) in enumerate(forests.items()):
+            now = time.perf_counter()
+            if self._forests and now + self._forests[-1].seconds > end:
+                break
+            self._forests.append(ForestEntrant(name, options, self._training, self._duplicates))
+            self._forests[-1].run(self._trees.heat, now + (end - now) / (len(forests) - place))
+
+    def run_final(self) -> None:
+        """Grow more trees of the forests that could still win."""
+        self._finalists = self._contenders()
+        for forest in self._finalists:
+            forest.run(self._trees.final, time.perf_counter() + self._seconds(_FOR_FINAL / _MOST_FINALISTS))
+
+    def _scores(self) -> dict[Standing, float]:
+        standings = [standing for forest in self._forests for standing in forest.standings]
+        rows = np.flatnonzero(~np.any([np.isnan(one.values[:, 0]) for one in standings], axis=0))
+        truth = self._truth.take(rows)
+        return {one: score_values(one.task, truth, one.values[rows], self._scoring) for one in standings}
+
+    def _contenders(self) -> list[ForestEntrant]:
+        """Return the most promising forests, if more trees could take them past the leader."""
+        scores, hopes = self._scores(), {}
+        for forest in self._forests:
+            best = max(forest.standings, key=scores.__getitem__)
+            gain = forest.gain_to_come(best.task, self._truth, self._scoring)
+            hopes[forest] = scores[best] + _BENEFIT_OF_DOUBT * gain
+        lead = np.fmax.reduce(list(scores.values()))
+        able = [forest for forest, hope in hopes.items() if hope >= lead]
+        return sorted(able, key=lambda forest: -hopes[forest])[:_MOST_FINALISTS]
+
+    def finish(self) -> tuple[Options, Fit[Supervised], Facts]:
+        """Return the winner, its fit, and the columns of the leaderboard."""
+        scores = self._scores()
+        winner = list(scores)[best_of(np.array(list(scores.values())), len(self._truth.y))]
+        board = self._leaderboard(scores)
+        if winner.fit:
+            return winner.options, winner.fit, board
+        affordable = self._seconds(_FOR_WINNER) / winner.seconds * winner.n_trees
+        winner.options.n_estimators = int(np.clip(affordable, winner.n_trees, self._trees.winner))
+        return winner.options, fit_forest(winner.options, self._training), board
+
+    def _leaderboard(self, scores: dict[Standing, float]) -> Facts:
+        ranked = sorted(scores, key=lambda one: np.inf if np.isnan(scores[one]) else -scores[one])
+        dropped = [
+            one for forest in self._forests if forest not in self._finalists for one in forest.standings
+        ]
+        return {
+            "name": [one.name for one in ranked],
+            "score": np.array([scores[one] for one in ranked]),
+            "n_trees": np.array([one.n_trees for one in ranked]),
+            "seconds": np.array([one.seconds for one in ranked]),
+            "dropped": np.array([one in dropped for one in ranked]),
+        }
