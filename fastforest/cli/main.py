@@ -10,11 +10,11 @@ from typing import NoReturn
 
 import pyarrow as pa
 
-from fastforest.cli import describe, evaluate, fit, predict, warmup
+from fastforest.cli import check, describe, evaluate, explain, fit, predict, warmup
 from fastforest.cli.options import TABLE_OPTIONS, in_terms_of_flags
 from fastforest.cli.reports import as_json, printable
 
-_COMMANDS = fit, predict, evaluate, describe, warmup
+_COMMANDS = fit, predict, evaluate, explain, check, describe, warmup
 
 
 class _Parser(argparse.ArgumentParser):
@@ -63,4 +63,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGTERM, previous)
-    return 0
+    return report.status

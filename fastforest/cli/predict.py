@@ -16,16 +16,33 @@ from fastforest.data import values
 from fastforest.data.targets import count_rows
 from fastforest.io.atomic import replacing
 
+_OPTIONS = "keep", "probabilities", "threshold", "level", "quantiles", "reasons"
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = r"^(\s*[-+=@\x{ff0d}\x{ff0b}\x{ff1d}\x{ff20}]\s*\S|[\t\r])"
 _SIGNED_NUMBER = r"^ *[-+](\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)? *$"
 
 
+def numbers(text: str) -> list[float]:
+    """Read a list such as "0.1,0.9"."""
+    return list(map(float, text.split(",")))
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the model, the data, and what to write."""
+    parser.set_defaults(reasons=0)
     add_model(parser)
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a .parquet, .csv or .tsv file")
     parser.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    parser.add_argument(
+        "--threshold", type=float, metavar="P", help="predict the second of two classes from this probability"
+    )
+    parser.add_argument(
+        "--level",
+        type=float,
+        metavar="P",
+        help="add intervals, or sets of classes, that hold this share of targets",
+    )
+    parser.add_argument("--quantiles", type=numbers, metavar="P,Q", help="add a quantile forest's quantiles")
     parser.add_argument("--keep", **NAME_LIST, default=[], help="columns of the data to copy to the output")
     add_data(parser)
 
@@ -48,7 +65,7 @@ def run(arguments: argparse.Namespace) -> Report:
 def _batches(arguments: argparse.Namespace) -> Iterator[pa.RecordBatch]:
     """Yield at least one batch, so that data without rows still gives a file with the right columns."""
     model, batch = estimator_of(arguments), None
-    options = {"keep": arguments.keep, "probabilities": arguments.probabilities}
+    options = {name: getattr(arguments, name) for name in _OPTIONS}
     for batch in model.predict_batches(table_of(arguments), **options):
         yield batch
     if batch is None:

@@ -12,10 +12,11 @@ from fastforest.data.aliases import Facts
 
 
 class Report(NamedTuple):
-    """A command's result in both forms."""
+    """A command's result in both forms, and its exit status."""
 
     facts: Facts
     text: str
+    status: int = 0
 
 
 def printable(value: object) -> str:

@@ -7,6 +7,7 @@ import dask
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from fastforest.dask.inputs import as_files
 from fastforest.data.aliases import Data
@@ -16,12 +17,21 @@ from fastforest.data.sources.opening import open_source
 from fastforest.data.sources.source import Source
 from fastforest.data.values import value_type
 from fastforest.estimators.base import model_of
-from fastforest.model.batches import prediction_batches
+from fastforest.inspection.reasons import reason_maker
+from fastforest.model.batches import Asked, prediction_batches
 from fastforest.model.model import Model
 
 
 def predict(
-    estimator: object, data: Data, *, keep: Sequence[str] = (), probabilities: bool = False
+    estimator: object,
+    data: Data,
+    *,
+    keep: Sequence[str] = (),
+    probabilities: bool = False,
+    threshold: float | None = None,
+    level: float | None = None,
+    quantiles: ArrayLike | None = None,
+    reasons: int = 0,
 ) -> dd.DataFrame:
     """Predict lazily, a partition or a file at a time.
 
@@ -35,6 +45,8 @@ def predict(
         Columns of `data` to pass through.
     probabilities : bool, default=False
         Whether a classifier adds a column "probability_<class>" for each class.
+    threshold, level, quantiles, reasons : optional
+        As in ``estimator.predict_batches``.
 
     Returns
     -------
@@ -43,28 +55,29 @@ def predict(
         of a dataframe, or a partition for each file.
     """
     model = replace(model_of(estimator), n_jobs=1)  # Dask runs a task on each of a worker's threads
+    asked = Asked(probabilities, threshold, level, quantiles, reason_maker(model, reasons))
     keep = [keep] if isinstance(keep, str) else list(keep)
     blank = pa.table({name: pa.nulls(1) for name in [*model.schema.column_names, *keep]})
-    answers = next(prediction_batches(model, blank, keep, probabilities)).drop_columns(keep).schema
+    answers = next(prediction_batches(model, blank, keep, asked)).drop_columns(keep).schema
     if not isinstance(data, dd.DataFrame):
-        return _predict_files(open_source(as_files(data)), model, keep, probabilities, answers)
+        return _predict_files(open_source(as_files(data)), model, keep, asked, answers)
     model.encode(data._meta)  # checks the columns now
     PandasSource(data._meta).require(keep, "columns that were asked for")
-    options, sent = (keep, probabilities, answers), dask.delayed(model, traverse=False)
+    options, sent = (keep, asked, answers), dask.delayed(model, traverse=False)
     meta = _predict_partition(data._meta, model, *options)
     return data.map_partitions(_predict_partition, sent, *options, meta=meta, enforce_metadata=False)
 
 
 def _predict_partition(
-    partition: pd.DataFrame, model: Model, keep: list[str], probabilities: bool, answers: pa.Schema
+    partition: pd.DataFrame, model: Model, keep: list[str], asked: Asked, answers: pa.Schema
 ) -> pd.DataFrame:
-    batches = prediction_batches(model, partition, (), probabilities) if len(partition) else []
+    batches = prediction_batches(model, partition, (), asked) if len(partition) else []
     columns = pa.Table.from_batches(batches, answers).to_pandas()
     return partition[keep].assign(**{name: column.array for name, column in columns.items()})
 
 
 def _predict_files(
-    files: Source, model: Model, keep: list[str], probabilities: bool, answers: pa.Schema
+    files: Source, model: Model, keep: list[str], asked: Asked, answers: pa.Schema
 ) -> dd.DataFrame:
     if not isinstance(files, FileSource):
         raise TypeError("Only Parquet and Arrow files can be divided. Read CSV with dask.dataframe.read_csv.")
@@ -73,7 +86,7 @@ def _predict_files(
     schema = pa.schema([*kept, *answers])
     sent = dask.delayed(model, traverse=False)
     parts = [
-        dask.delayed(_predict_file)(_one_of(files, index), sent, keep, probabilities, schema)
+        dask.delayed(_predict_file)(_one_of(files, index), sent, keep, asked, schema)
         for index in range(len(files.files))
     ]
     return dd.from_delayed(parts, meta=_to_pandas(schema.empty_table(), keep), verify_meta=False)
@@ -88,9 +101,9 @@ def _one_of(files: FileSource, index: int) -> FileSource:
 
 
 def _predict_file(
-    file: FileSource, model: Model, keep: list[str], probabilities: bool, schema: pa.Schema
+    file: FileSource, model: Model, keep: list[str], asked: Asked, schema: pa.Schema
 ) -> pd.DataFrame:
-    batches = prediction_batches(model, file, keep, probabilities) if file.n_rows != 0 else []
+    batches = prediction_batches(model, file, keep, asked) if file.n_rows != 0 else []
     return _to_pandas(pa.Table.from_batches([batch.cast(schema) for batch in batches], schema), keep)
 
 

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -13,7 +14,7 @@ from sklearn.utils import Tags
 from fastforest.data.aliases import Data, Facts
 from fastforest.data.encoding.schema import Schema
 from fastforest.io.model_file import SaveMixin
-from fastforest.model.batches import prediction_batches
+from fastforest.model.batches import Asked, prediction_batches
 from fastforest.model.model import Model, TaskT
 from fastforest.model.summary import model_facts, summary_text
 from fastforest.model.tasks import Supervised, Task
@@ -112,9 +113,19 @@ class TreeEstimator(InputOptions, Estimator[Fit[TaskT]]):
         return summary_text(facts_of(self))
 
     def predict_batches(
-        self, X: Data, *, keep: Sequence[str] = (), probabilities: bool = False
+        self,
+        X: Data,
+        *,
+        keep: Sequence[str] = (),
+        probabilities: bool = False,
+        threshold: float | None = None,
+        level: float | None = None,
+        quantiles: ArrayLike | None = None,
+        reasons: int = 0,
     ) -> Iterator[pa.RecordBatch]:
         """Predict on data of any size, in constant memory.
+
+        After the last batch, an `inspection.InputWarning` tells of any gross change in an important column.
 
         Parameters
         ----------
@@ -124,6 +135,15 @@ class TreeEstimator(InputOptions, Estimator[Fit[TaskT]]):
             Columns of `X` to pass through. Those of a CSV file that are no features stay text.
         probabilities : bool, default=False
             Whether a classifier adds a column "probability_<class>" for each class.
+        threshold : float, optional
+            The probability from which the second of two classes is predicted.
+        level : float, optional
+            Adds the "lower" and "upper" of `predict_interval`, or an "in_set_<class>" for each class.
+        quantiles : float or list of float, optional
+            A quantile forest adds a column such as "quantile_0.9" for each.
+        reasons : int, default=0
+            Adds the names of each row's strongest columns as "reason_1" and so on, and their SHAP values as
+            "shap_1". They explain the second of two classes, and the predicted one of more.
 
         Returns
         -------
@@ -131,7 +151,11 @@ class TreeEstimator(InputOptions, Estimator[Fit[TaskT]]):
             The kept columns and "prediction", in row order. With many outputs, each output's name
             follows "prediction" and "probability".
         """
-        return prediction_batches(self.model_, X, keep, probabilities)
+        from fastforest.inspection.reasons import reason_maker  # inspection is built on the estimators
+
+        model = self.model_
+        asked = Asked(probabilities, threshold, level, quantiles, reason_maker(model, reasons))
+        return prediction_batches(model, X, keep, asked, watches=True)
 
     def apply(self, X: Data) -> np.ndarray:
         """Return the leaf that each row reaches in each tree.

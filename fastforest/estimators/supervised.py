@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 
 from fastforest.data.aliases import Data, PerRow
 from fastforest.estimators.base import FittedAttribute, TreeEstimator
+from fastforest.model.decisions import conformal
 from fastforest.model.labelled_rows import read_with_target
 from fastforest.model.scoring import one_or_list
 from fastforest.model.tasks import Classification, Regression, Supervised
@@ -113,6 +114,41 @@ class Classifier(ClassifierMixin, SupervisedForest):
         tags.classifier_tags.multi_label = True
         return tags
 
+    def predict(self, X: Data, *, threshold: float | None = None) -> np.ndarray:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table, records or path
+            Rows with the columns seen at fit. Named columns are matched by name.
+        threshold : float, optional
+            The probability from which the second of two ``classes_`` is predicted.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        """
+        model = self._fitted().model
+        return model.predict(X) if threshold is None else model.task.predict_at(model.values(X), threshold)
+
+    def predict_set(self, X: Data, level: float = 0.9) -> np.ndarray | list[np.ndarray]:
+        """Predict a set of classes that holds the true one. It needs a fit with ``oob_score=True``.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table, records or path
+            Rows with the columns seen at fit. Named columns are matched by name.
+        level : float, default=0.9
+            The share of sets that are to hold the true class, among rows like the training rows.
+
+        Returns
+        -------
+        bool array of shape (n_rows, n_classes), or a list of them with many outputs
+            Columns follow ``classes_``. A set always holds the most probable class.
+        """
+        model = self._fitted().model
+        return one_or_list(conformal.sets(model, model.values(X), level))
+
     def predict_proba(self, X: Data) -> np.ndarray | list[np.ndarray]:
         """Predict each class's probability: its mean share in the row's leaves.
 
@@ -143,3 +179,20 @@ class Regressor(RegressorMixin, SupervisedForest):
     score = SupervisedForest.score
 
     oob_prediction_ = FittedAttribute(lambda fit: fit.rows.result("oob_prediction_"))
+
+    def predict_interval(self, X: Data, level: float = 0.9) -> np.ndarray:
+        """Predict an interval that holds the target. It needs a fit with ``oob_score=True``.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table, records or path
+            Rows with the columns seen at fit. Named columns are matched by name.
+        level : float, default=0.9
+            The share of intervals that are to hold the target, among rows like the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2) or (n_rows, n_outputs, 2)
+            The lower and the upper bounds.
+        """
+        return conformal.predict_interval(self._fitted().model, X, level)

@@ -1,13 +1,18 @@
 """What a fitted forest can tell."""
 
 from fastforest.inspection.curves import OOBCurve, oob_curve
+from fastforest.inspection.inputs import InputCheck, check_input
 from fastforest.inspection.permutation import permutation_importance
 from fastforest.inspection.proximities import outlier_scores, proximity
 from fastforest.inspection.shap import Explanation, shap_values
+from fastforest.model.decisions.drift import InputWarning
 
 __all__ = [
     "Explanation",
+    "InputCheck",
+    "InputWarning",
     "OOBCurve",
+    "check_input",
     "oob_curve",
     "outlier_scores",
     "permutation_importance",

@@ -15,7 +15,10 @@ from fastforest.engine.ranks.binning import MAX_BINS
 from fastforest.engine.trees.forest import Forest
 from fastforest.engine.trees.integrity import are_proper_trees
 from fastforest.engine.trees.quantiles import Runs
+from fastforest.model.decisions.conformal import BANDS
+from fastforest.model.decisions.judging import TITLES
 from fastforest.model.model import FitFacts, Model
+from fastforest.model.stored import ErrorScores, Profile
 from fastforest.model.tasks import TASKS
 from fastforest.training.rows import Fit, Sampling, TrainingRows
 from fastforest.training.unlabelled.imputation import Imputation
@@ -141,6 +144,27 @@ def check_facts(facts: FitFacts) -> None:
     require((facts.n_rows is None or facts.n_rows > 0) and facts.n_dropped >= 0, "the number of rows")
     require(all(map(_are_names, facts.left_out.values())), "what was left out")
     require(facts.oob_metric is None or isinstance(facts.oob_score, float), "the out-of-bag score")
+    require(all(name in TITLES and type(x) is float for name, x in facts.oob_scores.items()), "a score")
+
+
+def _check_error_scores(errors: ErrorScores, model: Model) -> None:
+    n_outputs, n_bands = model.task.n_outputs, len(BANDS) if model.leaf_targets else 1
+    check_array(errors.levels, "the errors' levels", np.float64, (None,), 1)
+    require(len(errors.levels) and (np.diff(errors.levels) > 0).all(), "the order of the errors' levels")
+    check_array(errors.scores, "the errors' scores", np.float64, (n_bands, n_outputs, len(errors.levels)))
+    require(not np.isnan(errors.scores).any(), "a value of the errors' scores")
+    if errors.offsets is not None:
+        check_array(errors.offsets, "the errors' offsets", np.float64, (model.forest.n_values,), np.inf)
+        require(model.task.estimates_target, "the errors' offsets")
+
+
+def _check_profile(profile: Profile, n_features: int) -> None:
+    require(type(profile.n_rows) is int and profile.n_rows > 0, "the profile's number of rows")
+    check_array(profile.features, "the profile's features", np.int32, (None,), n_features)
+    check_array(profile.cuts, "the profile's cuts", RANK, (len(profile.features), None))
+    require(profile.cuts.shape[1], "the profile's cuts")
+    check_array(profile.counts, "the profile's counts", np.uint16, profile.cuts.shape)
+    check_array(profile.n_rare, "the profile's rare levels", np.uint16, profile.features.shape)
 
 
 def check_model(model: Model) -> None:
@@ -154,6 +178,10 @@ def check_model(model: Model) -> None:
     check_array(model.float32_clashes, "float32_clashes", np.int64, (None,), len(model.bins.edges))
     if model.importance_sums is not None:
         check_array(model.importance_sums, "importance_sums", np.float64, (forest.n_features,))
+    if model.error_scores is not None:
+        _check_error_scores(model.error_scores, model)
+    if model.profile is not None:
+        _check_profile(model.profile, forest.n_features)
     for runs in map(Runs._make, model.leaf_targets):
         check_array(runs.targets, "the sorted targets", np.float64, (None,))
         check_array(runs.place, "the leaves' targets", ROW, (None,), len(runs.targets))
@@ -214,6 +242,6 @@ CHECKS: dict[type, Callable[..., object]] = {
     TrainingRows: check_rows,
     Fit: check_fit,
     Imputation: check_imputation,
-    **dict.fromkeys(TASKS, id),  # a task is checked with its model
+    **dict.fromkeys((*TASKS, ErrorScores, Profile), id),  # these are checked with their model
 }
 """The dataclasses that a model file may hold, and the check of each."""

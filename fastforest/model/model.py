@@ -15,6 +15,7 @@ from fastforest.data.ranks.recoding import Encoding, rank_map, recode, recode_ed
 from fastforest.data.ranks.trimming import find_used_edges, pool_identifiers, trim
 from fastforest.engine.trees.forest import Forest
 from fastforest.engine.walking import walk
+from fastforest.model.stored import ErrorScores, Profile
 from fastforest.model.tasks import Task
 from fastforest.model.workers import count_workers
 
@@ -37,6 +38,8 @@ class FitFacts:
         The lines, files and columns that were not read.
     oob_metric, oob_score : str and float, or None
         The name of the out-of-bag score, and its value.
+    oob_scores : dict of str to float
+        Further out-of-bag scores, such as the AUC.
     """
 
     n_rows: int | None = None
@@ -44,6 +47,7 @@ class FitFacts:
     left_out: dict[str, list[str]] = field(default_factory=dict)
     oob_metric: str | None = None
     oob_score: float | None = None
+    oob_scores: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,8 @@ class Model(Generic[TaskT]):
         For each output, the arrays that list each leaf's targets, if the leaves keep them.
     n_jobs : int or None
         The threads on which to predict.
+    error_scores, profile : ErrorScores and Profile, or None
+        What intervals and sets, and input checks, are made from.
     """
 
     name: str
@@ -77,6 +83,8 @@ class Model(Generic[TaskT]):
     leaf_targets: Sequence[tuple[np.ndarray, ...]] = ()
     facts: FitFacts = field(default_factory=FitFacts)
     n_jobs: int | None = None
+    error_scores: ErrorScores | None = None
+    profile: Profile | None = None
 
     @property
     def n_workers(self) -> int:
@@ -161,7 +169,10 @@ class Model(Generic[TaskT]):
         ranks = rank_map(self.encoding, target, self.n_workers)
         forest = recode(self.forest, self.encoding, target, self.n_workers, ranks)
         clashes = recode_edges(self.float32_clashes, self.encoding, target, ranks)
-        return replace(self, schema=target.schema, bins=target.bins, forest=forest, float32_clashes=clashes)
+        moved = replace(self, schema=target.schema, bins=target.bins, forest=forest, float32_clashes=clashes)
+        # A profile is in ranks, which mean something else among other edges.
+        is_same = target.schema == self.schema and np.array_equal(target.bins.edges, self.bins.edges)
+        return moved if is_same else replace(moved, profile=None)
 
     def trimmed(self, is_new: bool = False) -> "Model[TaskT]":
         """Return the same trees with only the edges and levels that they ask about.

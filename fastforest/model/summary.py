@@ -8,6 +8,7 @@ from fastforest.data.aliases import Facts
 from fastforest.data.encoding.columns import Column
 from fastforest.data.sources.source import quoted
 from fastforest.engine.trees.subtrees import node_depths
+from fastforest.model.decisions.judging import TITLES
 from fastforest.model.model import Model
 
 _MOST_IMPORTANT = 5
@@ -34,6 +35,7 @@ def model_facts(model: Model, parameters: dict[str, object]) -> Facts:
         "bytes": int(model.nbytes),
         "oob_metric": facts.oob_metric,
         "oob_score": facts.oob_score,
+        "oob_scores": facts.oob_scores,
         "columns": columns,
     }
 
@@ -48,11 +50,12 @@ def _column_facts(name: str, column: Column) -> Facts:
 def summary_text(facts: Facts) -> str:
     """Lay out the result of `model_facts`. Users' names are quoted, which escapes control characters."""
     parameters = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in facts["parameters"].items())
-    lines = [f"{label + ':':<12}{text}" for label, text in _lines(facts)]
+    lines = [f"{label + ':':<12}{text}" for label, text in summary_lines(facts)]
     return "\n".join([f"{facts['estimator']}({parameters})", *lines])
 
 
-def _lines(facts: Facts) -> Iterator[tuple[str, str]]:
+def summary_lines(facts: Facts) -> Iterator[tuple[str, str]]:
+    """Yield the label and the text of each line under the first."""
     columns = facts["columns"]
     if facts["targets"]:
         yield "Target", quoted(facts["targets"])
@@ -79,7 +82,9 @@ def _lines(facts: Facts) -> Iterator[tuple[str, str]]:
         f"up to {facts['depth']:,}; {facts['bytes'] / 1e6:,.2f} MB in memory",
     )
     if facts["oob_metric"]:
-        yield "Out of bag", f"{facts['oob_metric']} {facts['oob_score']:.4f}"
+        scores = [(facts["oob_metric"], facts["oob_score"])]
+        scores += [(TITLES[name], score) for name, score in facts["oob_scores"].items()]
+        yield "Out of bag", ", ".join(f"{name} {score:.4f}" for name, score in scores)
     ranked = sorted((c for c in columns if c.get("importance")), key=lambda column: -column["importance"])
     if ranked:
         yield "Important", ", ".join(f"{c['name']!r} {c['importance']:.1%}" for c in ranked[:_MOST_IMPORTANT])

@@ -17,6 +17,8 @@ from fastforest.model.model import FitFacts, Model
 from fastforest.model.tasks import Supervised
 from fastforest.model.workers import count_workers
 from fastforest.training.calibration import calibrated
+from fastforest.training.decisions.errors import Bagged, with_errors
+from fastforest.training.decisions.profiling import with_profile
 from fastforest.training.labelled import Labelled, sampling_of
 from fastforest.training.leaf_targets import list_leaf_targets
 from fastforest.training.memory.limits import Needs, require_memory
@@ -133,6 +135,7 @@ def fit_forest(
     else:
         grown = grow(options, training, sampler, seeds)
         model, on_training_bins = new_model(options, training, grown), grown.forest
+    model = with_profile(model, training.encoding, training.ranks, training.labelled.weights)
     facts = FitFacts(dataset.n_rows if knows_bags else None, dataset.n_dropped, dataset.left_out)
     rows = TrainingRows(seeds, sampling if knows_bags else None, training.digests_for(model))
     return _walk_training_rows(
@@ -175,7 +178,9 @@ def _walk_training_rows(
     if not options.oob_score:
         return Fit(model, rows)
     task, metric = model.task, options.oob_score if callable(options.oob_score) else None
-    score = score_out_of_bag(task, labelled.truth._replace(weights=labelled.weights), values, metric)
+    truth = labelled.truth._replace(weights=labelled.weights)
+    score = score_out_of_bag(task, truth, values, metric)
+    model = with_errors(model, truth, values, Bagged(forest, ranks, sampler, rows.seeds))
     name = getattr(metric, "__name__", "score") if metric else task.score_name
     return Fit(
         replace(model, facts=replace(model.facts, oob_metric=name, oob_score=score)),

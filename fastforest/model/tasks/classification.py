@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import ClassVar, Self
 
 import numpy as np
@@ -52,7 +53,7 @@ class Classification(Supervised):
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         """Return each label's place among the classes, or -1."""
-        return np.column_stack(list(map(_places, y.T, self.classes)))
+        return np.column_stack(list(map(class_places, y.T, self.classes)))
 
     @property
     def _n_values(self) -> int:
@@ -103,10 +104,18 @@ class Classification(Supervised):
         labels = self._labels(values)
         return labels[0] if len(labels) == 1 else np.column_stack(labels)
 
+    def predict_at(self, values: np.ndarray, threshold: float) -> np.ndarray:
+        """Return the second of two classes where its probability reaches `threshold`, and else the first."""
+        if self.n_classes != (2,):
+            return super().predict_at(values, threshold)
+        if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
+            raise ValueError(f"threshold must be a number from 0 to 1, not {threshold!r}.")
+        return self.classes[0][(self.answers(values)[:, 1] >= threshold).astype(np.intp)]
+
     def columns(self, values: np.ndarray, probabilities: bool = False) -> dict[str, np.ndarray]:
         """Return each output's label, followed if asked by its classes' probabilities."""
         columns, labels, shares = {}, self._labels(values), self.probabilities(values)
-        titles = (self._titles(title, self.n_outputs) for title in ("prediction", "probability"))
+        titles = (self.titles(title, self.n_outputs) for title in ("prediction", "probability"))
         for output, (title, prefix) in enumerate(zip(*titles, strict=True)):
             columns[title] = labels[output]
             for place, label in enumerate(self.classes[output] if probabilities else ()):
@@ -138,6 +147,11 @@ class Classification(Supervised):
     def encoded_metric(self, encoded: np.ndarray, predictions: np.ndarray) -> float:
         """Return the share of rows that are right in all outputs, however many classes those have."""
         return float((encoded == predictions).reshape(len(encoded), -1).all(axis=1).mean())
+
+    def misses(self, truth: Truth, values: np.ndarray) -> np.ndarray:
+        """Return the `class_scores` of the true classes."""
+        rows, pairs = np.arange(len(values)), zip(self.probabilities(values), truth.encoded.T, strict=True)
+        return np.column_stack([class_scores(shares)[rows, places] for shares, places in pairs])
 
     def error(self, truth: Truth, values: np.ndarray) -> float:
         """Return the share of wrong labels."""
@@ -173,7 +187,15 @@ class Classification(Supervised):
         )
 
 
-def _places(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def class_scores(shares: np.ndarray) -> np.ndarray:
+    """Return one less each probability, but zero for the predicted class, so that no set is empty."""
+    scores = 1 - shares
+    scores[np.arange(len(shares)), shares.argmax(axis=1)] = 0
+    return scores
+
+
+def class_places(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return each label's place among the classes, or -1."""
     present, numbers = number_classes(labels)
     place = {label: number for number, label in enumerate(classes.tolist())}
     places = np.array([place.get(label, -1) for label in present.tolist()], np.int32)

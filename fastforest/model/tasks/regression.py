@@ -28,6 +28,7 @@ class Regression(Supervised):
     """Predicts a number for each output."""
 
     estimator_type, score_name, out_of_bag_name = "regressor", "R²", "oob_prediction_"
+    estimates_target = True
     metric = staticmethod(metrics.r2_score)
     quick_scores: ClassVar = {
         None: _r2,
@@ -72,6 +73,10 @@ class Regression(Supervised):
     def encoded_predictions(self, values: np.ndarray) -> np.ndarray:
         """Return the answers, with a column for each output."""
         return self.answers(values)
+
+    def misses(self, truth: Truth, values: np.ndarray) -> np.ndarray:
+        """Return the absolute errors."""
+        return np.abs(truth.encoded - self.answers(values))
 
     def error(self, truth: Truth, values: np.ndarray) -> float:
         """Return the root mean squared error."""

@@ -69,10 +69,13 @@ class Task(ABC):
         Each output's sorted labels, if it has any.
     target_names : list of str or None
         The names of the target's columns.
+    estimates_target : bool
+        Whether each answer estimates a numeric target, and so has residuals and quantiles.
     """
 
     classes: Sequence[np.ndarray] = ()
     target_names: list[str] | None = None
+    estimates_target: ClassVar[bool] = False
 
     @property
     def n_classes(self) -> tuple[int, ...]:
@@ -93,9 +96,14 @@ class Task(ABC):
     def columns(self, values: np.ndarray, probabilities: bool = False) -> dict[str, np.ndarray]:
         """Return the named columns that a table of predictions has."""
         predictions = self.predict(values).reshape(len(values), -1).T
-        return dict(zip(self._titles("prediction", len(predictions)), predictions, strict=True))
+        return dict(zip(self.titles("prediction", len(predictions)), predictions, strict=True))
 
-    def _titles(self, title: str, n_outputs: int) -> list[str]:
+    def predict_at(self, values: np.ndarray, threshold: float) -> np.ndarray:
+        """Return the second of two classes where its probability reaches `threshold`, and else the first."""
+        raise ValueError("A threshold needs a classifier with one target and two classes.")
+
+    def titles(self, title: str, n_outputs: int) -> list[str]:
+        """Return the name that a column of answers has for each output."""
         return [title] if n_outputs == 1 else [f"{title}_{n}" for n in self.target_names or range(n_outputs)]
 
 
@@ -149,6 +157,10 @@ class Supervised(Task):
     @abstractmethod
     def evaluate(self, y: np.ndarray, predictions: np.ndarray) -> Evaluation:
         """Score one output beside the best constant prediction."""
+
+    def misses(self, truth: Truth, values: np.ndarray) -> np.ndarray | None:
+        """Return how far off each row is in each output, if the task has intervals or sets."""
+        return None
 
     @property
     def text_kinds(self) -> list[str]:

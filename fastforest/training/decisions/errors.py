@@ -1,0 +1,100 @@
+"""Make a model's `ErrorScores`, and its further scores, from the training rows' out-of-bag values."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.data.aliases import Ranks
+from fastforest.data.ranks.ranking import training_blocks
+from fastforest.engine.growth import Sampler
+from fastforest.engine.trees.forest import Forest
+from fastforest.model.decisions import conformal
+from fastforest.model.decisions.judging import further_scores
+from fastforest.model.model import Model
+from fastforest.model.quantiles import leaf_blocks, predict_quantiles
+from fastforest.model.scoring import counted_rows
+from fastforest.model.stored import LEAST_ROWS, ErrorScores
+from fastforest.model.tasks import Supervised, Truth
+from fastforest.training.decisions.sampling import choose_rows, ranks_of
+from fastforest.training.memory.out_of_core import AbsentRanks
+from fastforest.training.out_of_bag import Sums, bags
+
+_MOST_ROWS = 10_000  # coverage then has a standard error of under half a point
+_OFFSETS = np.array([0.1, 0.3, 1.0, 3.0])  # in units of the mean spread
+_USUAL_LEVEL, _NARROWER = 0.9, 0.97
+
+
+class Bagged(NamedTuple):
+    """Trees that each estimate the target, the training ranks in their bins, and how they drew those rows."""
+
+    forest: Forest
+    ranks: Ranks | AbsentRanks
+    sampler: Sampler
+    seeds: np.ndarray
+
+
+def with_errors(
+    model: Model[Supervised], truth: Truth, values: np.ndarray, trees: Bagged | None = None
+) -> Model[Supervised]:
+    """Return the model with what its out-of-bag `values` tell. Without `trees`, intervals have one width."""
+    counted, known = counted_rows(truth, values)
+    facts = replace(model.facts, oob_scores=further_scores(model.task, counted.encoded, known))
+    is_counted = ~np.isnan(values[:, 0]) & (True if truth.weights is None else truth.weights > 0)
+    rows = choose_rows(values if trees is None else trees.ranks, is_counted, _MOST_ROWS)
+    if len(rows) < LEAST_ROWS:
+        return replace(model, facts=facts, error_scores=None)
+    return replace(
+        model, facts=facts, error_scores=_scores(model, truth.take(rows), values[rows], trees, rows)
+    )
+
+
+def _scores(
+    model: Model[Supervised], truth: Truth, values: np.ndarray, trees: Bagged | None, rows: np.ndarray
+) -> ErrorScores | None:
+    if (misses := model.task.misses(truth, values)) is None:
+        return None
+    if trees is None or model.task.classes:
+        return conformal.summarise(misses[:, None])
+    if model.leaf_targets:
+        return conformal.summarise(_outside_bands(model, truth.encoded, trees, rows))
+    spreads = _spreads(values, trees, rows, model.n_workers)
+    offsets = np.array(list(map(_best_offset, misses.T, spreads.T)))
+    return conformal.summarise((misses / (spreads + offsets))[:, None], offsets)
+
+
+def _spreads(values: np.ndarray, trees: Bagged, rows: np.ndarray, n_workers: int) -> np.ndarray:
+    """Return the standard deviation of the trees that did not draw each row."""
+    forest, ranks, centre = trees.forest, ranks_of(trees.ranks, rows), conformal.centre_of(trees.forest)
+    sums = Sums(len(rows), forest.n_values, n_workers)
+    for first, drawn in bags(trees.sampler, trees.seeds, n_workers):
+        squares = conformal.squared(forest.select(first, first + len(drawn)), centre)
+        for part, block in training_blocks(ranks):
+            sums.add(squares, block, part, drawn.take(rows[part], axis=1))
+    return conformal.spread(values, sums.means(), centre)
+
+
+def _best_offset(misses: np.ndarray, spreads: np.ndarray) -> float:
+    """Return what to add to the spreads: the more, the less the widths vary.
+
+    It has the best interval score (Gneiting and Raftery, 2007) of those that, on average, make intervals
+    clearly narrower than a single width would be. Failing that, it is the largest.
+    """
+    offsets, place = _OFFSETS * (spreads.mean() or 1.0), int(_USUAL_LEVEL * len(misses))
+    scales = spreads + offsets[:, None]
+    margins = scales * np.partition(misses / scales, place)[:, place, None]
+    widths = margins.mean(axis=1)
+    losses = widths + np.maximum(misses - margins, 0).mean(axis=1) / (1 - _USUAL_LEVEL)
+    losses[:-1][widths[:-1] > _NARROWER * np.partition(misses, place)[place]] = np.inf
+    return float(offsets[losses.argmin()])
+
+
+def _outside_bands(model: Model, y: np.ndarray, trees: Bagged, rows: np.ndarray) -> np.ndarray:
+    """Return how far each target lies outside each band: shape (n_rows, n_bands, n_outputs)."""
+    blocks = (block for _, block in training_blocks(ranks_of(trees.ranks, rows)))
+    nodes = np.concatenate(list(leaf_blocks(replace(model, forest=trees.forest), blocks)))
+    for first, drawn in bags(trees.sampler, trees.seeds, model.n_workers):
+        nodes[:, first : first + len(drawn)] |= -drawn.take(rows, axis=1).view(np.int8).T
+    bounds = predict_quantiles(model, [nodes], conformal.band_quantiles(conformal.BANDS))
+    lower, upper = bounds.reshape(*y.shape, -1, 2).transpose(3, 0, 2, 1)
+    return np.maximum(lower - y[:, None], y[:, None] - upper)
