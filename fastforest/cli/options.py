@@ -28,7 +28,7 @@ NAME_LIST: Facts = {"type": _names, "action": "extend", "metavar": "A,B"}
 TABLE_OPTIONS: dict[str, Facts] = {
     "columns": {**NAME_LIST, "help": "the only columns to use as features"},
     "drop": {**NAME_LIST, "help": "columns not to use as features"},
-    "format": {"choices": ["parquet", "arrow", "csv"], "help": "the files' format"},
+    "format": {"choices": ["parquet", "arrow", "csv", "jsonl"], "help": "the files' format"},
     "delimiter": {"type": _delimiter, "metavar": "CHAR", "help": "the character between fields, or 'tab'"},
     "encoding": {"metavar": "NAME", "help": "the encoding of a CSV file"},
     "quotes": {"action": argparse.BooleanOptionalAction, "help": "whether double quotes enclose cells"},
@@ -50,7 +50,9 @@ def flag(name: str) -> str:
 
 def add_data(parser: argparse.ArgumentParser) -> None:
     """Add the paths of the data, and a flag for each option of `Table`."""
-    parser.add_argument("data", nargs="+", metavar="DATA", help="Parquet, Arrow or CSV files, or a folder")
+    parser.add_argument(
+        "data", nargs="+", metavar="DATA", help="Parquet, Arrow, CSV or JSON Lines files, or a folder"
+    )
     group = parser.add_argument_group("reading the data", "What is not given is worked out from the files.")
     for name, settings in TABLE_OPTIONS.items():
         group.add_argument(flag(name), **settings)

@@ -123,6 +123,8 @@ class Model(Generic[TaskT]):
     def _walkable_input(self, X: Data) -> Iterable[Ranks]:
         if self.schema.is_block_of_one(X):  # the general way would take a good part of the time
             return (rank_row(self.bins, X),)
+        if type(X) is dict and (row := self.schema.encode_record(X)) is not None:
+            return (rank_row(self.bins, row),)
         return self._walkable(self.encode(X), self._workers_for(X))
 
     def _walk(self, rows: Ranks) -> np.ndarray:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from fastforest.data.aliases import Block, Data, Json
 from fastforest.data.encoding.columns import NUMBER, Column
 from fastforest.data.encoding.encoder import TableEncoder
+from fastforest.data.encoding.records import RecordEncoder
 from fastforest.data.limits import MAX_COLUMNS, block_rows, no_rows_error
 from fastforest.data.sources.matrices import MatrixSource, matrix_blocks
 from fastforest.data.sources.opening import open_source
@@ -135,6 +136,13 @@ class Schema:
             and X.dtype.char in "fd"
             and self.is_plain
         )
+
+    @cached_property
+    def encode_record(self) -> Callable[[Json], np.ndarray | None]:
+        """Encodes a dict of one row quickly, or returns None to leave it to `encode`."""
+        if self._names is None:  # such columns are matched by position
+            return lambda record: None
+        return RecordEncoder(self._names, self.columns, self._n_features)
 
     def encode(self, X: Data, owner: str = "the model") -> Iterator[Block]:
         """Return the blocks of data to predict on, in row order. `owner` names the model in errors."""

@@ -1,4 +1,4 @@
-"""Parquet, Arrow IPC and CSV files as one source: alone, in a list, or in a folder with hive partitions."""
+"""Files of any format as one source: alone, in a list, or in a folder with hive partitions."""
 
 from collections.abc import Iterator, Mapping
 

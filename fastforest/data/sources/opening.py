@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow as pa
 from fastforest.data.aliases import Data
 from fastforest.data.sources.frames import PandasSource, PolarsSource, StreamSource
 from fastforest.data.sources.matrices import MatrixSource, to_arrow
+from fastforest.data.sources.records import open_mapping, open_records
 from fastforest.data.sources.source import Source, TableSource, quoted
 from fastforest.data.sources.table import Table, is_paths
 
@@ -39,6 +41,18 @@ def open_source(X: Data) -> Source:
         return TableSource(pa.table({name: to_arrow(X[name], name) for name in X.dtype.names or ()}))
     if hasattr(X, "__arrow_c_stream__") and not is_single_column(X):
         return StreamSource(X)
+    return _open_plain(X)
+
+
+def _open_plain(X: Data) -> Source:
+    # A sparse matrix of the "dok" format is a dict too.
+    if isinstance(X, Mapping) and not hasattr(X, "nnz"):
+        return open_mapping(X)
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return open_records(X)
+    # A Series that is labelled by numbers is more likely a column than a row.
+    if is_instance(X, "pandas", "Series") and X.index.inferred_type == "string" and X.index.is_unique:
+        return open_records([X.to_dict()])
     return MatrixSource(X)
 
 
@@ -58,7 +72,7 @@ def _open_table(table: Table) -> Source:
 
 def _open_files(table: Table) -> Source:
     from fastforest.data.sources.csv.reader import CsvSource
-    from fastforest.data.sources.file_formats import ArrowPart, ParquetPart, format_of
+    from fastforest.data.sources.file_formats import ArrowPart, JsonLinesPart, ParquetPart, format_of
     from fastforest.data.sources.files import FileSource
     from fastforest.data.sources.folders import list_paths
 
@@ -67,8 +81,8 @@ def _open_files(table: Table) -> Source:
     formats = {table.format or format_of(file) for file in files}
     if len(formats) > 1:
         raise ValueError(f"The files must have one format, but are a mix of {quoted(sorted(formats))}.")
-    part = ParquetPart if formats == {"parquet"} else ArrowPart
-    source = CsvSource(files, table) if formats == {"csv"} else FileSource(files, list(map(part, files)))
+    part = {"parquet": ParquetPart, "arrow": ArrowPart, "jsonl": JsonLinesPart}.get(formats.pop())
+    source = CsvSource(files, table) if part is None else FileSource(files, list(map(part, files)))
     source.skipped_files = skipped
     return source
 

@@ -26,14 +26,14 @@ class Table:
     Parameters
     ----------
     source : path, list of paths, or any table or array
-        A path may name a Parquet, Arrow IPC, Feather, CSV or TSV file, or a folder of them.
+        A path may name a Parquet, Arrow IPC, Feather, CSV, TSV or JSON Lines file, or a folder of them.
     columns : list of str, optional
         The only columns to use as features. A target, weight or group column need not be listed.
     drop : list of str, optional
         Columns not to use as features.
     filesystem : pyarrow.fs.FileSystem, optional
         Where the paths are. By default they are local, or URIs.
-    format : {"parquet", "arrow", "csv"}, optional
+    format : {"parquet", "arrow", "csv", "jsonl"}, optional
         The files' format.
     delimiter : str, optional
         The character between the fields of a CSV file.
@@ -88,8 +88,8 @@ class Table:
         for option in ("columns", "drop", "missing", "text"):
             if (value := getattr(self, option)) is not None:
                 object.__setattr__(self, option, [value] if isinstance(value, str) else list(value))
-        if self.format not in (None, "parquet", "arrow", "csv"):
-            raise ValueError(f"format must be 'parquet', 'arrow' or 'csv', not {self.format!r}.")
+        if self.format not in (None, "parquet", "arrow", "csv", "jsonl"):
+            raise ValueError(f"format must be 'parquet', 'arrow', 'csv' or 'jsonl', not {self.format!r}.")
         try:
             codecs.lookup(self.encoding or "utf8")
         except LookupError:
