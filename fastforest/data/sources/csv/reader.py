@@ -39,7 +39,7 @@ class CsvPart(Source):
 
     def __init__(self, file: File, table: Table) -> None:
         self.file, self.options = file, table
-        with file.reading(), self._bytes() as stream:
+        with file.reading(), _decoding(file.path), self._bytes() as stream:
             self.layout = layout = Layout(stream.read(SAMPLE_BYTES), table, file.path)
         self.names, self.has_names, self.first_row = layout.names, layout.has_names, layout.first_row
         # A first column without a name is an index, and a last one comes from trailing delimiters.
@@ -90,7 +90,8 @@ class CsvPart(Source):
     @contextmanager
     def _text(self) -> Iterator[pa.NativeFile]:
         """Yield the file as UTF-8, without its footer."""
-        with self.file.reading(f" If the layout was misread, set {_LAYOUT_OPTIONS}."), self._bytes() as raw:
+        hint = f" If the layout was misread, set {_LAYOUT_OPTIONS}."
+        with self.file.reading(hint), _decoding(self.file.path), self._bytes() as raw:
             text = pa.transcoding_input_stream(raw, self.layout.encoding, "utf8")
             if n_lines := self.options.skip_footer:
                 text = pa.TransformInputStream(text, _holding_back(n_lines, self.layout.delimiter))
@@ -119,6 +120,19 @@ class CsvPart(Source):
             )
         if self.options.skip_footer is None:
             check_last_row(last, self.file.path)
+
+
+@contextmanager
+def _decoding(path: str) -> Iterator[None]:
+    """Name the file and the option in the errors of Python's codecs."""
+    try:
+        yield
+    except UnicodeError as error:
+        # A codec counts positions from the start of its block, which would mislead.
+        reason = f"{error.encoding}: {error.reason}" if isinstance(error, UnicodeDecodeError) else error
+        raise ValueError(
+            f"Cannot decode {path} ({reason}): it is damaged, or needs Table(..., encoding=)."
+        ) from error
 
 
 def _holding_back(n_lines: int, delimiter: str) -> Callable[[pa.Buffer], bytes]:

@@ -136,3 +136,12 @@ def test_skipped_lines_and_columns_are_recorded(saved):
         "files": [],
         "columns": ["k"],
     }
+
+
+@pytest.mark.parametrize("encoding", [None, "utf-16"])
+@pytest.mark.parametrize("n_rows", [3, 20_000])
+@pytest.mark.parametrize("damage", [b"\x00\xd8a\x00\n\x00", b"7"], ids=["half a pair", "cut short"])
+def test_damaged_utf16_names_the_file_and_the_option(tmp_path, encoding, n_rows, damage):
+    (tmp_path / "a.csv").write_bytes(("a,b\n" + "1,2\n" * n_rows + "3,").encode("utf-16") + damage)
+    with pytest.raises(ValueError, match=r"Cannot decode .*a\.csv .*encoding="):
+        fitted(Table(tmp_path / "a.csv", encoding=encoding))
