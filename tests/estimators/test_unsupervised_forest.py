@@ -7,6 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from fastforest import UnsupervisedForest
 from fastforest.inspection import proximity
+from fastforest.training.unlabelled import clusters
 
 X, y = load_wine(return_X_y=True)
 
@@ -74,3 +75,17 @@ def test_sparse_rows_are_clustered_without_being_made_dense():
     model = UnsupervisedForest(2, n_estimators=30, max_features=0.3, random_state=0).fit(rows)
     assert adjusted_rand_score(group, model.labels_) > 0.95
     np.testing.assert_array_equal(model.predict(rows), model.labels_)
+
+
+def test_merging_duplicate_rows_keeps_the_view_and_the_clusters(monkeypatch):
+    rng = np.random.default_rng(0)
+    distinct = rng.normal(size=(150, 4)) + 3 * (np.arange(150)[:, None] % 3)
+    X = distinct.repeat(rng.integers(1, 9, 150), axis=0)
+    monkeypatch.setattr(clusters, "_TOLERANCE", 1e-8)
+    monkeypatch.setattr(clusters, "_MAX_ITERATIONS", 500)
+    merged = UnsupervisedForest(3, n_estimators=30, random_state=0).fit(X)
+    monkeypatch.setattr(clusters, "_merge_duplicates", lambda _, leaves, __: (leaves, np.arange(len(leaves))))
+    plain = UnsupervisedForest(3, n_estimators=30, random_state=0).fit(X)
+    np.testing.assert_allclose(merged.embedding_, plain.embedding_, atol=1e-4)
+    assert adjusted_rand_score(merged.labels_, plain.labels_) == 1
+    np.testing.assert_array_equal(merged.transform(X), merged.embedding_)

@@ -53,9 +53,13 @@ def _to_rows(job: _Job, task: int, worker: int) -> None:
 
 
 class LeafMeans:
-    """The walk between rows, given the node at which each ends: shape (n_rows, n_trees)."""
+    """The walk between rows, given the node at which each ends: shape (n_rows, n_trees).
 
-    def __init__(self, forest: Forest, nodes: np.ndarray, n_workers: int) -> None:
+    Each row stands for as many as `counts` says.
+    """
+
+    def __init__(self, forest: Forest, nodes: np.ndarray, counts: np.ndarray, n_workers: int) -> None:
+        self.counts = counts
         self.n_rows, self._n_trees = nodes.shape
         self._leaf_start = as_input(forest.leaf_start)
         self._leaf_of = np.ascontiguousarray(nodes.T)
@@ -65,7 +69,7 @@ class LeafMeans:
             self._leaf_of, forest.node_start, np.diff(forest.leaf_start), strict=False
         ):
             leaves[:] = leaf_at(forest, first + leaves)
-            sizes.append(np.bincount(leaves, minlength=n_leaves).astype(np.int32))
+            sizes.append(np.bincount(leaves, counts, minlength=n_leaves).astype(np.int32))
         self._sizes = np.concatenate(sizes)
 
     def _job(self, at_rows: np.ndarray, at_leaves: np.ndarray) -> _Job:
@@ -75,7 +79,8 @@ class LeafMeans:
     def at_leaves(self, at_rows: np.ndarray) -> np.ndarray:
         """Return each leaf's mean of an array of shape (n_rows, width); zero where it has no rows."""
         means = np.zeros((len(self._sizes), at_rows.shape[1]))
-        _to_leaves(self._job(as_input(at_rows, np.float64), means), self._n_trees, self._n_workers)
+        weighted = as_input(at_rows * self.counts[:, None], np.float64)
+        _to_leaves(self._job(weighted, means), self._n_trees, self._n_workers)
         return means
 
     def smooth(self, at_rows: np.ndarray) -> np.ndarray:
