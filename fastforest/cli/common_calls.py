@@ -60,6 +60,7 @@ def common_calls() -> Iterator[Callable[[], object]]:
         yield partial(_use, ff.DecisionTreeRegressor(), X, y)
         yield partial(_use, ff.RandomForestQuantileRegressor(**_SMALL), X, y)
     yield partial(_use, regressors[0](), X, X[:, :2])
+    yield partial(_use, regressors[0](max_depth=4), X, amounts)
     for rows in X, words:
         yield partial(_predict_quantiles, ff.RandomForestQuantileRegressor(**_SMALL), rows, amounts)
     yield partial(_explain, regressors[0](), words, amounts)

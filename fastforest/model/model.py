@@ -121,18 +121,24 @@ class Model(Generic[TaskT]):
         return walkable_blocks(blocks, self.bins, n_workers, walk.asks_few_values(self.forest))
 
     def _walkable_input(self, X: Data) -> Iterable[Ranks]:
-        if self.schema.is_block_of_one(X):  # the general way would take a good part of the time
-            return (rank_row(self.bins, X),)
-        if type(X) is dict and (row := self.schema.encode_record(X)) is not None:
-            return (rank_row(self.bins, row),)
         return self._walkable(self.encode(X), self._workers_for(X))
 
     def _walk(self, rows: Ranks) -> np.ndarray:
         edges = self.bins.edge_start, self.bins.edges
         return walk.mean_predictions(self.forest, rows, self._workers_for(rows), edges)
 
+    def _values_of_lone_row(self, X: Data) -> np.ndarray | None:
+        """Answer one plain row or record, for which the general way would take a good part of the time."""
+        if self.schema.is_block_of_one(X):
+            row = X
+        elif type(X) is not dict or (row := self.schema.encode_record(X)) is None:
+            return None
+        return walk.mean_for_row(self.forest, rank_row(self.bins, row))
+
     def values(self, X: Data) -> np.ndarray:
         """Return the trees' values for any input: shape (n_rows, forest.n_values)."""
+        if (values := self._values_of_lone_row(X)) is not None:
+            return values
         blocks, n_rows = [], 0
         for rows in self._walkable_input(X):
             n_rows += rows.shape[0]
@@ -150,6 +156,8 @@ class Model(Generic[TaskT]):
 
     def predict(self, X: Data) -> np.ndarray:
         """Return the task's predictions, without ever holding the values of many rows for many classes."""
+        if (values := self._values_of_lone_row(X)) is not None:
+            return self.task.predict(values)
         step, parts = max(1, VALUES_PER_BLOCK // self.forest.n_values), []
         for rows in self._walkable_input(X):
             for start in range(0, rows.shape[0], step):

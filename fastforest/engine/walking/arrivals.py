@@ -15,9 +15,10 @@ class Answers(NamedTuple):
     """What a walk fills in, a row for each of its rows."""
 
     totals: Pointer = np.empty((0, 0))
+    flat_totals: Pointer = np.empty(0)
+    """The same memory, in one dimension."""
     wants_means: bool = False
-    means: Pointer = np.empty(0)
-    """The same memory as `totals`, which then start from zero and end divided by the number of trees."""
+    """Whether the totals start from zero, and end divided by the number of trees."""
     wants_nodes: bool = False
     nodes: Pointer = np.empty((0, 0), np.int32)
 
@@ -60,7 +61,7 @@ def record_group(record: Record, tree: int, node: int, rows: Pointer, size: int)
 @step
 def clear_means(record: Record, n_rows: int) -> None:
     """Begin a task, if means are wanted."""
-    means = record.out.means + record.first * record.values.n_values
+    means = record.out.flat_totals + record.first * record.values.n_values
     for i in range(n_rows * record.values.n_values * record.out.wants_means):
         means[i] = 0
 
@@ -68,6 +69,6 @@ def clear_means(record: Record, n_rows: int) -> None:
 @step
 def divide_means(record: Record, n_rows: int, n_trees: int) -> None:
     """Finish a task, if means are wanted."""
-    means = record.out.means + record.first * record.values.n_values
+    means = record.out.flat_totals + record.first * record.values.n_values
     for i in range(n_rows * record.values.n_values * record.out.wants_means):
         means[i] /= n_trees

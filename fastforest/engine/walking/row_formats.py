@@ -49,12 +49,18 @@ class Raw(NamedTuple):
     edges: Pointer
 
 
+class Entries(NamedTuple):
+    """Sparse ranks by row or by column: where each line's entries start, their indices in it, their ranks."""
+
+    start: Pointer
+    indices: Pointer
+    ranks: Pointer
+
+
 class Compressed(NamedTuple):
     """Ranks in CSR form, and each worker's dense rows: ranks of zero, but for the rows that it `holds`."""
 
-    row_start: Pointer
-    features: Pointer
-    entries: Pointer
+    entries: Entries
     zero_rank: Pointer
     holds: Pointer
     dense: Ranked
@@ -107,13 +113,13 @@ def _mark_left_ranks(
 @take_block.register(Compressed)
 def _spread_out(rows: Compressed, first: int, size: int, worker: int) -> Ranked:
     (spaces, _, width, columns, _), held = rows.dense, rows.holds[worker]
-    ranks = spaces[worker]
+    ranks, (row_start, features, entries) = spaces[worker], rows.entries
     for i in range(held[1]):
-        for entry in range(rows.row_start[held[0] + i], rows.row_start[held[0] + i + 1]):
-            ranks[i * width + rows.features[entry]] = rows.zero_rank[rows.features[entry]]
+        for entry in range(row_start[held[0] + i], row_start[held[0] + i + 1]):
+            ranks[i * width + features[entry]] = rows.zero_rank[features[entry]]
     for i in range(size):
-        for entry in range(rows.row_start[first + i], rows.row_start[first + i + 1]):
-            ranks[i * width + rows.features[entry]] = rows.entries[entry]
+        for entry in range(row_start[first + i], row_start[first + i + 1]):
+            ranks[i * width + features[entry]] = entries[entry]
     held[0], held[1] = first, size
     return Ranked(ranks, size, width, columns[worker], False)
 
@@ -156,21 +162,26 @@ def _mark_left_values(
         lefts[first >> 3] = mask_bits(convert(values, np.float64) <= edge) | missing
 
 
+def entries_by_row(ranks: SparseRanks) -> Entries:
+    """Return sparse ranks, ready for a kernel."""
+    csr = ranks.entries
+    return Entries(as_input(csr.indptr, np.int64), as_input(csr.indices, np.int32), as_input(csr.data))
+
+
 def new_source(
     rows: np.ndarray | SparseRanks,
     edges: tuple[np.ndarray, ...],
-    trow_goes_rights: int,
+    rows_per_task: int,
     has_columns: bool,
     n_workers: int,
 ) -> Ranked | Compressed | Raw:
     """Return rows as a walk reads them: from ranks, `SparseRanks`, or raw floats with their `edges`."""
     n_rows, width = rows.shape
     if isinstance(rows, SparseRanks):
-        csr, spaces = rows.entries, np.tile(rows.zero_rank, (n_workers, trow_goes_rights))
-        arrays = as_input(csr.indptr, np.int64), as_input(csr.indices, np.int32), csr.data, rows.zero_rank
-        dense = Ranked(spaces, trow_goes_rights, width, np.empty((n_workers, 0), RANK), False)
-        return Compressed._make([*map(as_input, arrays), scratch(n_workers, 2, np.int64), dense])
+        spaces, holds = np.tile(rows.zero_rank, (n_workers, rows_per_task)), scratch(n_workers, 2, np.int64)
+        dense = Ranked(spaces, rows_per_task, width, np.empty((n_workers, 0), RANK), False)
+        return Compressed(entries_by_row(rows), as_input(rows.zero_rank), holds, dense)
     if rows.dtype.kind == "f":
         return Raw(strided(rows), *map(as_input, edges))
-    columns = scratch(n_workers, trow_goes_rights * width * has_columns, RANK, np.empty)
+    columns = scratch(n_workers, rows_per_task * width * has_columns, RANK, np.empty)
     return Ranked(as_input(rows, RANK).ravel(), n_rows, width, columns, has_columns)

@@ -1,10 +1,12 @@
 """Send rows of ranks down the trees, for their leaves or the sum of their predictions.
 
 A task's rows enter each tree as one group, which is divided at node after node. Where few are left,
-they go on as walkers, in lockstep with others. A row's values are always added in tree order, so batch
-size never changes a result.
+they go on as walkers, in lockstep with others. Shallow trees and many sparse rows have quicker methods of
+their own. A row's values are always added in tree order, so neither method nor batch size changes a result.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,11 +45,16 @@ from fastforest.engine.walking.row_groups import (
     next_group,
     push,
 )
+from fastforest.engine.walking.shallow import suits_heaps, walk_shallow
+from fastforest.engine.walking.sparse_groups import walk_sparse
 
 _WALKS_PER_LAUNCH = 2**24  # under a second, so that Python sees Ctrl-C
 _WALKS_PER_WORKER = 2**11  # fewer do not repay waking a thread
 _TASK_ROWS = 4096  # enough for the groups of a small tree
 _TASK_CELLS, _SPARSE_CELLS = 5 * 2**18, 2**18  # ranks that stay in the last cache, and in a core's own
+_TILE_CELLS = 2**19  # shallow trees read a task's ranks in order, so these may overflow a core's own cache
+_LEAST_SPARSE_ROWS = 64  # fewer do not repay sorting their entries by column
+_SPARSE_TASK_ROWS = 2**14  # each task passes through most nodes, whatever its size
 _NODES_PER_TASK_ROW = 8  # past this, reading the tree again costs more than rows that miss the cache
 _COLUMNS_PER_TREE = 32  # copying more into columns costs a tree more than it saves
 
@@ -125,10 +132,14 @@ def _walk(job: _Job, task: int, worker: int) -> None:
     divide_means(record, n_rows, job.n_trees)
 
 
+def _repays_columns(forest: Forest) -> bool:
+    return forest.n_features <= _COLUMNS_PER_TREE * forest.n_trees
+
+
 def _new_job(walk: _Walk, rows: range, n_workers: int) -> _Job:
     """Describe a walk of `rows`, in tasks of ``rows.step``."""
     forest = walk.forest
-    has_columns = rows.step >= WALKERS and forest.n_features <= _COLUMNS_PER_TREE * forest.n_trees
+    has_columns = rows.step >= WALKERS and _repays_columns(forest)
     return _Job(
         routes=forest.routes,
         values=values_of(forest),
@@ -155,22 +166,39 @@ def _rows_per_task(forest: Forest, are_sparse: bool) -> int:
     return max(min(max(_TASK_ROWS, n_nodes), cached), min(n_nodes // _NODES_PER_TASK_ROW, 4 * cached))
 
 
+def _walk_groups(walk: _Walk, rows: range, n_workers: int) -> None:
+    _walk(_new_job(walk, rows, n_workers), len(rows), n_workers)
+
+
+def _choose_method(walk: _Walk, n_workers: int) -> tuple[Callable[[range, int], None], int]:
+    """Return the quickest way to walk a range of rows on some threads, and the most rows for a task."""
+    forest, rows, rows_per_worker = walk.forest, walk.rows, walk.rows.shape[0] // n_workers
+    if isinstance(rows, SparseRanks):
+        if rows_per_worker >= _LEAST_SPARSE_ROWS and not forest.routes.has_levels:
+            return partial(walk_sparse, forest, rows, walk.out), _SPARSE_TASK_ROWS
+    elif rows.dtype.kind != "f" and walk.in_bag is None and _repays_columns(forest):
+        task_rows = min(_TASK_ROWS, _TILE_CELLS // forest.n_features)
+        if suits_heaps(forest, walk.out, min(rows_per_worker, task_rows)):
+            return partial(walk_shallow, forest, rows, walk.out), task_rows
+    return partial(_walk_groups, walk), _rows_per_task(forest, isinstance(rows, SparseRanks))
+
+
 def _run(walk: _Walk, n_workers: int) -> None:
     forest, (n_rows, n_features) = walk.forest, walk.rows.shape
     if n_features != forest.n_features:
         raise ValueError(f"The forest takes {forest.n_features} features, not {n_features}.")
     n_workers = max(1, min(n_workers, n_rows * forest.n_trees // _WALKS_PER_WORKER))
-    trow_goes_rights = _rows_per_task(forest, isinstance(walk.rows, SparseRanks))
+    walk_rows, task_rows = _choose_method(walk, n_workers)
     launch_rows = max(WALKERS, _WALKS_PER_LAUNCH // forest.n_trees) * n_workers
     for first in range(0, n_rows, launch_rows):
-        rows = divide_rows(first, min(first + launch_rows, n_rows), trow_goes_rights, n_workers)
-        _walk(_new_job(walk, rows, n_workers), len(rows), n_workers)
+        walk_rows(divide_rows(first, min(first + launch_rows, n_rows), task_rows, n_workers), n_workers)
 
 
 @LaunchCache
-def _mean_for_row(forest: Forest) -> BoundLaunch:
+def mean_for_row(forest: Forest) -> BoundLaunch:
+    """Return `mean_predictions` for one row, when called with the forest and its ranks."""
     ranks, means = np.zeros((1, forest.n_features), RANK), np.zeros((1, forest.n_values))
-    job = _new_job(_Walk(forest, ranks, Answers(means, True, means.ravel())), range(1), 1)
+    job = _new_job(_Walk(forest, ranks, Answers(means, means.ravel(), True)), range(1), 1)
     return BoundLaunch(_walk.bind(job), ranks, means)
 
 
@@ -181,7 +209,7 @@ def add_predictions(
 
     Where `in_bag`, a boolean array of shape (n_trees, n_rows), is given, a tree skips its own rows.
     """
-    _run(_Walk(forest, ranks, Answers(totals), in_bag=in_bag), n_workers)
+    _run(_Walk(forest, ranks, Answers(totals, totals.ravel()), in_bag=in_bag), n_workers)
 
 
 def asks_few_values(forest: Forest) -> bool:
@@ -198,9 +226,9 @@ def mean_predictions(
     `ranks` may be sparse, or raw floats if `edges` holds where each feature's edges start, and those.
     """
     if isinstance(ranks, np.ndarray) and ranks.shape == (1, forest.n_features) and ranks.dtype == RANK:
-        return _mean_for_row(forest, ranks)
+        return mean_for_row(forest, ranks)
     means = np.empty((ranks.shape[0], forest.n_values))
-    _run(_Walk(forest, ranks, Answers(means, True, means.ravel()), edges), n_workers)
+    _run(_Walk(forest, ranks, Answers(means, means.ravel(), True), edges), n_workers)
     return means
 
 
