@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from fastforest.data.sources.table import Table
+from fastforest.estimators.boosted import BoostedForestClassifier, BoostedForestRegressor
 from fastforest.estimators.imputer import ForestImputer
 from fastforest.estimators.isolation import IsolationForest
 from fastforest.estimators.quantile_forest import RandomForestQuantileRegressor
@@ -35,6 +36,8 @@ _IMPORTED_AT_FIRST_USE = {
 __all__ = [
     "AutoForestClassifier",
     "AutoForestRegressor",
+    "BoostedForestClassifier",
+    "BoostedForestRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",

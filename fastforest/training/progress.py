@@ -20,7 +20,7 @@ _Bar.set_lock(threading.RLock())
 
 
 @contextmanager
-def progress_bar(verbose: int, total: int, unit: str) -> Iterator[Report]:
+def progress_bar(verbose: int, total: int | None, unit: str) -> Iterator[Report]:
     """Show a bar if `verbose`, and yield the function that advances it."""
     if not verbose:
         yield int

@@ -58,12 +58,12 @@ def resolve_settings(options: Options, schema: Schema, target: Target, n_rows: i
         min_impurity_decrease=options.min_impurity_decrease,
         max_leaf_nodes=options.max_leaf_nodes,
         ccp_alpha=options.ccp_alpha,
-        monotonic_cst=_directions(options.monotonic_cst, schema, target),
+        monotonic_cst=directions_of(options.monotonic_cst, schema, target),
         spare_bytes=spare_bytes(options.max_memory, 2 * n_rows * schema.n_features),
     )
 
 
-def _directions(constraints: object, schema: Schema, target: Target) -> np.ndarray | None:
+def directions_of(constraints: object, schema: Schema, target: Target) -> np.ndarray | None:
     """Return each feature's monotonic direction, from each column's."""
     if constraints is None:
         return None

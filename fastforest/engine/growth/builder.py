@@ -10,7 +10,7 @@ from fastforest.engine.criteria import Target
 from fastforest.engine.growth.categories.levels import LevelOrderer
 from fastforest.engine.growth.grower import Batch, GrowthJob
 from fastforest.engine.growth.packing import Packer
-from fastforest.engine.growth.parts.waves import grow_batch
+from fastforest.engine.growth.parts.waves import bind_batch
 from fastforest.engine.growth.sampling import FEATURE_STREAM, LEVEL_STREAM, NODE_STREAM, Sampler
 from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.growth.settings import Settings
@@ -114,7 +114,7 @@ class ForestBuilder:
         batch = Batch(weights, self._features_of(seeds), orders, buffers)
         node_seeds = derive_seeds(seeds, NODE_STREAM)
         job = GrowthJob(self._rules, workspace, batch, node_seeds, target.first, weights.shape[1])
-        grow_batch(job, len(seeds), n_workers)
+        bind_batch(job, len(seeds), n_workers)()
         return orders
 
     def _features_of(self, seeds: np.ndarray) -> np.ndarray:

@@ -116,8 +116,6 @@ class GrowthJob(NamedTuple):
     seeds: Pointer
     targets: Pointer
     n_rows: int
-    target_stride: int = 0
-    """How far apart the trees' targets lie, if each has its own."""
 
 
 class PartsJob(NamedTuple):
@@ -155,8 +153,7 @@ def _begin(job: GrowthJob, space: Workspace, tree: Batch, part: Part, handover: 
     if part.number:
         take_over(handover, part, space.bag, space.pool)
         return Node(zero, zero, part.size, part.depth, part.seed, zero)
-    targets = job.targets + part.tree * job.target_stride
-    size, handover.weight[0] = _fill_bag(space.bag, tree.weights, targets, job.n_rows)
+    size, handover.weight[0] = _fill_bag(space.bag, tree.weights, job.targets, job.n_rows)
     return Node(zero, zero, size, zero, job.seeds[part.tree], zero)
 
 

@@ -5,6 +5,9 @@ in *waves*, a task each, until the subtrees below them are small enough to share
 is then a task, the largest first, and the pieces are spliced in the order in which one worker grows them.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from fastforest.engine.criteria.moments import new_rows
@@ -22,15 +25,14 @@ _SMALLER_IN_WAVE = 4  # a wave lasts as long as its largest node, so nodes this 
 _TOPS_PER_WORKER = 16  # ends the waves where splits only peel off a few rows
 
 
-def grow_batch(job: GrowthJob, n_trees: int, n_workers: int) -> None:
-    """Grow the first `n_trees` trees of a batch into their buffers. The workspace must suit `n_workers`."""
+def bind_batch(job: GrowthJob, n_trees: int, n_workers: int) -> Callable[[], None]:
+    """Return a function that grows a batch's first `n_trees` trees. The workspace must suit `n_workers`."""
     n_sharing = min(n_workers, _workers_repaid(job, n_trees))
     if n_sharing > n_trees:
-        _grow_in_waves(job, n_trees, n_sharing)
-    else:
-        roots = np.zeros((n_trees, len(Part._fields)), np.int64)
-        roots[:, Part._fields.index("tree")] = np.arange(n_trees)
-        grow_parts(PartsJob(job, roots, _new_handover(job, n_trees, 0, 0)), n_trees, n_workers)
+        return partial(_grow_in_waves, job, n_trees, n_sharing)
+    roots = np.zeros((n_trees, len(Part._fields)), np.int64)
+    roots[:, Part._fields.index("tree")] = np.arange(n_trees)
+    return grow_parts.bind(PartsJob(job, roots, _new_handover(job, n_trees, 0, 0)), n_trees, n_workers)
 
 
 def _workers_repaid(job: GrowthJob, n_trees: int) -> int:

@@ -1,0 +1,268 @@
+"""A *chain*: trees that are grown one after another on one bag of rows, and whose values add up.
+
+A *stage* adds one tree, in a few launches whose jobs are described only once:
+
+1. Take each row's gradient, and draw a sample of the rows.
+2. Order the categories' levels, and grow a tree on the sample by squared error, as any forest's tree grows.
+3. Send all rows down the tree, and give each leaf a Newton step from the sums of its rows.
+
+A *round* is a few stages, after which the caller may look at the scores and turn the dials.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastforest.engine.boosting import leaves, rows
+from fastforest.engine.boosting.losses import Loss, Softmax
+from fastforest.engine.criteria import Target
+from fastforest.engine.dtypes import CHILD, RANK, ROW, WEIGHT, feature_code_dtype
+from fastforest.engine.growth import Grown, Settings
+from fastforest.engine.growth.categories.levels import LevelOrderer
+from fastforest.engine.growth.grower import Batch, GrowthJob
+from fastforest.engine.growth.parts.waves import bind_batch
+from fastforest.engine.growth.thresholds import new_gaps
+from fastforest.engine.growth.tree_buffers import new_buffers
+from fastforest.engine.growth.workspace import largest_tree, new_workspace, rules_for
+from fastforest.engine.ordering import starts_of
+from fastforest.engine.ranks.inputs import Features
+from fastforest.engine.ranks.search_grids import SearchGrids, build_search_grids
+from fastforest.engine.ranks.transposing import transposed
+from fastforest.engine.runtime.pointers import as_input
+from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.engine.runtime.simd.lanes import LANES
+from fastforest.engine.trees.forest import Forest
+from fastforest.engine.trees.nodes import Routes
+from fastforest.engine.walking.row_groups import new_stacks
+
+MOST_STAGES = 32
+"""The most stages in a round."""
+
+_PROJECTIONS = 4
+_CHUNK_ROWS, _MOST_CHUNKS = 2**15, 256
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Ranks in the forms that all chains share."""
+
+    ranks: np.ndarray
+    columns: np.ndarray
+    n_levels: np.ndarray
+    centres: SearchGrids
+
+
+def new_matrix(ranks: np.ndarray, features: Features, n_workers: int) -> Matrix:
+    """Prepare ranks for boosting, which takes a copy of them by column."""
+    centres = build_search_grids(as_input(features.centre_start, np.int64), features.centres, n_workers)
+    return Matrix(
+        ranks, transposed([ranks], n_workers).ravel(), as_input(features.n_levels, np.int64), centres
+    )
+
+
+def _padded(values: np.ndarray, size: int) -> np.ndarray:
+    padded = np.zeros((size, *values.shape[1:]), np.float32)
+    padded[: len(values)] = values
+    return padded
+
+
+class Chain:
+    """Boosts on the rows that have weight, and keeps the scores of all.
+
+    Parameters
+    ----------
+    matrix : Matrix
+    loss : Loss
+    y : array of shape (n_rows,)
+        Targets of about the size of one, or class numbers.
+    weights : array of shape (n_rows,)
+        About one on average, and zero for the rows that are left out.
+    start : array of shape (n_scores,)
+        Every row's first scores.
+    settings : Settings
+        How a tree grows. A share of weight in a leaf is of the tree's sample.
+    seed, n_workers : int
+
+    Attributes
+    ----------
+    dials : float64 array
+        Holds the learning rate and the share of rows to draw, at `rows.RATE` and `rows.SHARE`.
+    """
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        loss: Loss,
+        y: np.ndarray,
+        weights: np.ndarray,
+        start: np.ndarray,
+        settings: Settings,
+        seed: int,
+        n_workers: int,
+    ) -> None:
+        self._n_rows, self._n_scores, self._n_workers = len(y), len(start), n_workers
+        size, width = (
+            -(-len(y) // LANES) * LANES,
+            -(-len(start) // LANES) * LANES if isinstance(loss, Softmax) else 1,
+        )
+        chunk_rows = max(_CHUNK_ROWS, -(-size // (_MOST_CHUNKS * LANES)) * LANES)
+        self._n_chunks, score = -(-size // chunk_rows), np.tile(_padded(start, width), size)
+        self._rows = rows.ChainRows(
+            *(_padded(y, size), _padded(weights, size), score, np.zeros(size, np.int32)),
+            *(np.empty(2 * width * size, np.float32), width, len(y), chunk_rows),
+        )
+        self.dials, self._seeds = np.ones(rows.N_DIALS), np.zeros(rows.N_SEEDS, np.int64)
+        self._seeds[: rows.CHAIN_SEED + 1] = derive_seeds(seed, np.arange(rows.CHAIN_SEED + 1))
+        target = self._new_sample(min(_PROJECTIONS, len(start)), size)
+        max_leaves = largest_tree(settings, target, len(y))[0]
+        self._buffer = new_buffers(1, max_leaves, max_leaves * target.n_outputs)
+        self._steps, self._misfits = np.zeros(max_leaves * width, np.float32), np.zeros(self._n_chunks)
+        job = rows.RowJob(loss, self._rows, self._steps, self._sample, self.dials, self._seeds, self._misfits)
+        self._advance = rows.advance_rows.bind(job, self._n_chunks, n_workers)
+        self._launches = self._bind_growth(matrix, target, settings)
+        self._launches += self._bind_leaves(matrix, loss, settings, max_leaves)
+        self._is_started = False
+
+    def _new_sample(self, n_projections: int, size: int) -> Target:
+        """Return the trees' target, whose arrays each stage overwrites."""
+        first = np.zeros(size, np.float32)
+        projected = np.zeros((size, n_projections) if n_projections > 1 else (0, 1))
+        factors = (
+            derive_seeds(self._seeds[rows.CHAIN_SEED], -1 - np.arange(_PROJECTIONS * self._rows.width))
+            * 2.0**-64
+        )
+        self._sample = rows.Sample(
+            np.zeros(size, WEIGHT), first, projected.ravel(), factors.astype(np.float32), n_projections
+        )
+        target = Target(projected if n_projections > 1 else first[:, None])
+        vars(target)["first"] = first
+        return target
+
+    def _bind_growth(self, matrix: Matrix, target: Target, settings: Settings) -> list:
+        weights, seeds = self._sample.weights[None, : self._n_rows], self._seeds
+        are_whole = bool(np.all(self._rows.weight == np.floor(self._rows.weight)))
+        rules = rules_for(settings, self._n_rows)
+        space = new_workspace(
+            matrix.ranks, matrix.centres, target, settings, rules, self._n_rows, are_whole, self._n_workers
+        )
+        orderer = LevelOrderer(
+            space.matrix,
+            matrix.n_levels,
+            target,
+            weights,
+            seeds[rows.LEVEL_SEED :][:1],
+            settings.sorted_shares,
+            self._n_workers,
+        )
+        self._orders, features = orderer.orders, np.arange(len(matrix.n_levels), dtype=np.int32)[None]
+        job = GrowthJob(
+            rules,
+            space,
+            Batch(weights, features, self._orders, self._buffer),
+            seeds,
+            target.first,
+            self._n_rows,
+        )
+        # Gradients get no fences: a stage would spend as long on those as on its tree.
+        return [*orderer.launches[-1:], bind_batch(job, 1, self._n_workers)]
+
+    def _bind_leaves(self, matrix: Matrix, loss: Loss, settings: Settings, max_leaves: int) -> list:
+        buffer, orders, width, n_features = self._buffer, self._orders, self._rows.width, len(matrix.n_levels)
+        shapes = [(2 * max_leaves, kind) for kind in (CHILD, feature_code_dtype(n_features), RANK)]
+        shapes += [
+            (max_leaves, ROW),
+            (max_leaves, WEIGHT),
+            (max_leaves * width, np.float32),
+            (orders.level_order.size, RANK),
+        ]
+        self._round = leaves.Round._make(
+            [np.zeros(1, np.int64), np.zeros(MOST_STAGES, np.int64)]
+            + [np.empty((MOST_STAGES, size), kind) for size, kind in shapes]
+            + [orders.level_order.size]
+        )
+        self._gains, sums = (
+            np.zeros((MOST_STAGES, n_features)),
+            np.empty((self._n_chunks, 2 * width * max_leaves), np.float32),
+        )
+        routes = Routes(
+            np.zeros(1, np.int64), buffer.child[0], buffer.feature_code[0], buffer.threshold[0], *orders
+        )
+        stacks = new_stacks(self._n_workers, min(self._rows.chunk_rows, self._n_rows))
+        directions = np.zeros(n_features) if settings.monotonic_cst is None else settings.monotonic_cst
+        trends = leaves.Trends(
+            bool(directions.any()), as_input(directions, np.float32), *np.empty((4, 2 * max_leaves))
+        )
+        ending = leaves.LeafJob(
+            *(
+                loss,
+                buffer,
+                orders.level_order,
+                sums,
+                self._misfits,
+                self._n_chunks,
+                float(self._rows.weight.sum(dtype=float)),
+            ),
+            *(
+                width,
+                np.empty(sums.shape[1]),
+                self._steps,
+                trends,
+                self._sample,
+                self.dials,
+                self._seeds,
+                self._round,
+            ),
+        )
+        summing = leaves.SumJob(
+            routes, buffer.sizes, leaves.Columns(matrix.columns, self._n_rows), stacks, self._rows, sums
+        )
+        return [
+            leaves.finish_splits.bind(
+                leaves.ThresholdJob(buffer, matrix.centres, new_gaps(1), self._gains, self._round.sizes)
+            ),
+            leaves.sum_by_leaf.bind(summing, self._n_chunks, self._n_workers),
+            leaves.end_stage.bind(ending),
+        ]
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Each row's scores after the last stage: a view of shape (n_rows, n_scores)."""
+        return self._rows.score.reshape(-1, self._rows.width)[: self._n_rows, : self._n_scores]
+
+    def grow(self, n_stages: int) -> Grown:
+        """Run a round, and return its trees, whose values are to be added to the scores before it."""
+        if not self._is_started:
+            self._measure_misfit()
+        self._round.sizes[0], self._gains[:] = 0, 0
+        for _ in range(n_stages):
+            for launch in self._launches:
+                launch()
+            self._advance()
+        return Grown(self._forest(n_stages), self._gains[:n_stages].copy())
+
+    def _measure_misfit(self) -> None:
+        """Draw the first sample, by the misfit that a first pass finds."""
+        self._advance()
+        self.dials[rows.TYPICAL] = max(
+            self._misfits.sum() / self._rows.weight.sum(dtype=float), leaves.LEAST_TYPICAL
+        )
+        self._advance()
+        self._is_started = True
+
+    def _forest(self, n_trees: int) -> Forest:
+        kept, n_nodes, width = self._round, self._round.n_nodes[:n_trees], self._rows.width
+        is_node = np.arange(kept.child.shape[1]) < n_nodes[:, None]
+        is_leaf = np.arange(kept.leaf_rows.shape[1]) <= n_nodes[:, None] // 2
+        values = kept.value[:n_trees].reshape(n_trees, -1, width)[is_leaf][:, : self._n_scores]
+        return Forest(
+            *(starts_of(n_nodes), starts_of(n_nodes // 2 + 1)),
+            *(field[:n_trees][is_node] for field in (kept.child, kept.feature_code, kept.threshold)),
+            *(self._orders.level_start, kept.level_order[:n_trees].copy(), self._n_scores),
+            *(values.astype(np.float64).ravel(), np.empty(0, np.int64), np.empty(0, np.int32)),
+            *(
+                kept.leaf_rows[:n_trees][is_leaf],
+                kept.leaf_weight[:n_trees][is_leaf],
+                np.zeros(len(values), np.uint8),
+                1.0,
+            ),
+        )

@@ -1,0 +1,1 @@
+"""Fit bags of boosted trees that stop themselves. `fitting` drives the others."""

@@ -1,0 +1,105 @@
+"""Boost one bag until the loss on the rows that it leaves out stops falling, or its time is up."""
+
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.engine.boosting.chain import MOST_STAGES, Chain, Matrix
+from fastforest.engine.boosting.rows import RATE, SHARE
+from fastforest.engine.growth import Grown
+from fastforest.training.boosting.objectives import Objective
+from fastforest.training.boosting.options import Plan
+from fastforest.training.progress import Report
+from fastforest.training.recipe import join_grown
+
+# A chain's *progress* is the sum of its trees' rates, which says how far it has got whatever its rate.
+_ROUND_PROGRESS = 0.75
+_PATIENCE, _PATIENCE_SHARE = 2.5, 0.1
+_LEAST_GAIN = 2e-4  # of the loss, for a round to count as better
+_WANTED_PROGRESS = 40.0
+_RATES, _LEAST_SAMPLE = (0.04, 0.5), 10_000
+
+
+class Bag(NamedTuple):
+    """A bag's trees, and the scores that they give the rows which it left out."""
+
+    grown: Grown
+    left_out: np.ndarray
+    scores: np.ndarray
+
+
+class Work(NamedTuple):
+    """What all bags share. `folds` holds each row's fold, or -1 for a row that no bag leaves out."""
+
+    matrix: Matrix
+    objective: Objective
+    plan: Plan
+    weights: np.ndarray
+    folds: np.ndarray
+
+
+class _Pace:
+    """Fits a chain's rate and samples to the time that it has."""
+
+    def __init__(self, plan: Plan, chain: Chain, deadline: float | None) -> None:
+        self._plan, self._dials, self._n_rows, self._deadline = plan, chain.dials, len(chain.scores), deadline
+        self._dials[RATE], self._dials[SHARE] = plan.rate, plan.share
+        self._started, self._n_stages = time.perf_counter(), 0
+
+    def next_round(self, progress: float) -> int:
+        """Turn the dials, and return how many stages to run: none, if the time is up."""
+        n_affordable = MOST_STAGES
+        if self._deadline is not None:
+            now = time.perf_counter()
+            n_affordable = (
+                int((self._deadline - now) * self._n_stages / (now - self._started)) if self._n_stages else 1
+            )
+            if n_affordable > 0 and self._n_stages:
+                self._turn_dials(n_affordable, max(_WANTED_PROGRESS - progress, _WANTED_PROGRESS / 4))
+            self._started, n_affordable = (
+                now,
+                min(n_affordable, 1 + n_affordable // 2),
+            )  # measure again before the end
+        self._n_stages = min(math.ceil(_ROUND_PROGRESS / self._dials[RATE]), n_affordable, MOST_STAGES)
+        return self._n_stages
+
+    def _turn_dials(self, n_affordable: int, progress_to_go: float) -> None:
+        rate = progress_to_go / n_affordable
+        if self._plan.sets_share and rate > _RATES[1]:
+            self._dials[SHARE] = min(
+                self._dials[SHARE],
+                max(0.7 * self._dials[SHARE], self._plan.share / 3, _LEAST_SAMPLE / self._n_rows),
+            )
+        if self._plan.sets_rate:
+            self._dials[RATE] = min(
+                max(rate, _RATES[0]), _RATES[1], max(self._plan.rate, self._n_rows / 100_000, 0.3)
+            )
+
+
+def boost_bag(
+    work: Work, fold: int, seed: int, n_workers: int, deadline: float | None = None, report: Report = int
+) -> Bag:
+    """Boost the bag that leaves out a fold. `deadline` is by `time.perf_counter`, and `report` may raise."""
+    objective, plan, left_out = work.objective, work.plan, np.flatnonzero(work.folds == fold)
+    weights = np.where(work.folds == fold, 0, work.weights)
+    chain = Chain(
+        work.matrix, objective.loss, objective.y, weights, objective.start, plan.settings, seed, n_workers
+    )
+    judged = left_out if len(left_out) else np.flatnonzero(weights)  # too few rows to spare any
+    y, shares = objective.y[judged], work.weights[judged] / work.weights[judged].sum()
+    pace, rounds, n_stages, progress = _Pace(plan, chain, deadline), [], 0, 0.0
+    least, last_gain, best = math.inf, (math.inf, 0.0), (0, chain.scores[left_out])
+    while (size := min(pace.next_round(progress), plan.max_stages - n_stages)) > 0:
+        rounds.append(chain.grow(size))
+        n_stages, progress = n_stages + size, progress + size * chain.dials[RATE]
+        scores = chain.scores[judged]
+        if (loss := float((objective.row_losses(y, scores) * shares).sum())) < least or len(rounds) == 1:
+            least, best = loss, (len(rounds), scores[: len(left_out)])
+        if loss < last_gain[0] * (1 - _LEAST_GAIN) and loss > _LEAST_GAIN**2:
+            last_gain = loss, progress
+        report(size)
+        if progress > last_gain[1] * (1 + _PATIENCE_SHARE) + _PATIENCE:
+            break
+    return Bag(join_grown(rounds[: best[0]]), left_out, best[1])

@@ -1,0 +1,93 @@
+"""What a boosted forest minimises: the engine's loss, its targets and first scores, and the task."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fastforest.engine.boosting.losses import Logistic, Loss, Pinball, Poisson, Softmax, Squared
+from fastforest.engine.criteria import CRITERIA
+from fastforest.model.tasks import Supervised
+from fastforest.model.tasks.links import LogMean, LogOdds
+from fastforest.training.labelled import Labelled
+
+_CLASS_L2, _NUMBER_L2 = 1.0, 5.0
+_MOST_LOG_STEP = 4.0
+_LEAST_SHARE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """A loss on targets of about the size of one. The task's values are ``offset + scale * scores``.
+
+    Attributes
+    ----------
+    start : ndarray
+        The best constant scores.
+    row_losses : callable
+        Given some rows' targets and scores, returns each row's loss.
+    """
+
+    task: Supervised
+    loss: Loss
+    y: np.ndarray
+    start: np.ndarray
+    row_losses: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    offset: float = 0.0
+    scale: float = 1.0
+
+
+def _squares(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return (y - scores[:, 0]) ** 2
+
+
+def _pinball(quantile: float, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return (y - scores[:, 0]) * (quantile - (y < scores[:, 0]))
+
+
+def _deviance(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return np.exp(scores[:, 0]) - y * scores[:, 0] - y + y * np.log(np.where(y > 0, y, 1))
+
+
+def _log_loss(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    if scores.shape[1] == 1:
+        return np.logaddexp(0, (1 - 2 * y) * scores[:, 0])
+    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.log(powers.sum(axis=1) / np.maximum(powers[np.arange(len(y)), y.astype(np.intp)], 1e-30))
+
+
+def _classes(labelled: Labelled, y: np.ndarray, weights: np.ndarray) -> Objective:
+    task, n_classes = labelled.task, labelled.task.n_classes[0]
+    logs = np.log(np.maximum(np.bincount(y, weights, n_classes) / weights.sum(), _LEAST_SHARE))
+    task = LogOdds(task.target_names, 1, task.classes)
+    if n_classes == 2:
+        return Objective(task, Logistic(_CLASS_L2, _MOST_LOG_STEP), y, np.diff(logs), _log_loss)
+    return Objective(task, Softmax(_CLASS_L2, _MOST_LOG_STEP, n_classes), y, logs, _log_loss)
+
+
+def objective_of(name: str, quantile: float, labelled: Labelled, weights: np.ndarray) -> Objective:
+    """Return the objective of a loss, by its name."""
+    if labelled.target.n_outputs > 1:
+        raise ValueError(f"A boosted forest takes one target, but y has {labelled.target.n_outputs}.")
+    task, y = labelled.task, labelled.target.values[:, 0]
+    if name == "log_loss":
+        return _classes(labelled, y, weights)
+    if name == "poisson":
+        CRITERIA["poisson"].check(y[:, None], weights)
+        mean, task = np.average(y, weights=weights), LogMean(task.target_names, 1)
+        return Objective(
+            task, Poisson(_NUMBER_L2, 1.0), y / mean, np.zeros(1), _deviance, float(np.log(mean))
+        )
+    if name == "squared_error":
+        centre = np.average(y, weights=weights)
+        loss, row_losses = Squared(_NUMBER_L2, np.inf), _squares
+    else:
+        quantile = 0.5 if name == "absolute_error" else float(quantile)
+        centre = np.quantile(y, quantile, weights=weights, method="inverted_cdf")
+        loss, row_losses = Pinball(_NUMBER_L2, np.inf, quantile), partial(_pinball, quantile)
+    scale = float(np.average(np.abs(y - centre), weights=weights)) or 1.0
+    # A row without weight may lie anywhere, and must not overflow float32.
+    return Objective(
+        task, loss, ((y - centre) / scale).clip(-1e12, 1e12), np.zeros(1), row_losses, float(centre), scale
+    )

@@ -1,0 +1,196 @@
+"""A boosted forest's parameters, and the plan that follows from them and the table's size."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import ClassVar
+
+from fastforest.data.encoding.schema import Schema
+from fastforest.engine.criteria import Target
+from fastforest.engine.growth import Settings
+from fastforest.engine.growth.settings import SortedShares
+from fastforest.sklearn_private import Interval, RealNotInt, StrOptions
+from fastforest.training.options import Options
+from fastforest.training.parameters import COUNT, Description, parameter, with_parameters
+from fastforest.training.settings import count_features, directions_of
+
+MOST_DEPTH = 16
+_FRACTION = Interval(Real, 0, 1, closed="right")
+_SORTED_SHARES = SortedShares(0.5, 0.0)
+
+
+@with_parameters
+class BoostedOptions(Options):
+    """How bags of boosted trees grow. What is None follows the table's size."""
+
+    time_limit: float | None = parameter(
+        default=None,
+        described=Description(
+            "float",
+            [Interval(Real, 0, None, closed="neither"), None],
+            "The seconds that `fit` may take. It then chooses its rate and samples to make the most of them, "
+            "and the result depends on the machine's speed.",
+        ),
+    )
+    n_bags: int | None = parameter(
+        default=None,
+        described=Description(
+            "int", [COUNT, None], "How many chains of trees are averaged. None follows the number of rows."
+        ),
+    )
+    learning_rate: float | None = parameter(
+        default=None,
+        described=Description(
+            "float",
+            [_FRACTION, None],
+            "The share of its step that each tree takes. None follows the number of rows.",
+        ),
+    )
+    max_stages: int = parameter(
+        default=5000,
+        described=Description(
+            "int", [COUNT], "The most trees in a bag, which stops sooner if it stops improving."
+        ),
+    )
+    max_depth: int | None = parameter(
+        default=None,
+        described=Description(
+            "int",
+            [Interval(COUNT.type, 1, MOST_DEPTH, closed="both"), None],
+            "The most splits on the way to a leaf. None follows the number of rows.",
+        ),
+    )
+    min_samples_leaf: float | None = parameter(  # type: ignore[assignment]
+        default=None,
+        described=Description(
+            "int",
+            [COUNT, None],
+            "About the fewest rows in a leaf, counted by weight. None follows the number of rows.",
+        ),
+    )
+    max_features: str | float | None = 0.5
+    max_samples: float | None = parameter(
+        default=None,
+        described=Description(
+            "float",
+            [Interval(RealNotInt, 0, 1, closed="right"), None],
+            "The share of a bag's rows on which each tree's splits are searched. Its leaves learn from all. "
+            "None follows the number of rows.",
+        ),
+    )
+    random_cuts: bool = parameter(
+        default=False,
+        described=Description(
+            "bool",
+            ["boolean"],
+            "Whether trees are deeper and try one random cut of each candidate, as extra trees do.",
+        ),
+    )
+    verbose: int = 0
+
+    # A forest's parameters that have no meaning here.
+    min_samples_split: ClassVar[float] = 2  # type: ignore[misc]
+    min_weight_fraction_leaf: ClassVar[float] = 0.0  # type: ignore[misc]
+    max_leaf_nodes: ClassVar[None] = None  # type: ignore[misc]
+    min_impurity_decrease: ClassVar[float] = 0.0  # type: ignore[misc]
+    ccp_alpha: ClassVar[float] = 0.0  # type: ignore[misc]
+    criterion, bootstrap, oob_score = "squared_error", True, True
+    loss, quantile = "log_loss", 0.5
+
+
+@with_parameters
+class BoostedClassOptions(BoostedOptions):
+    """A boosted classifier minimises log loss."""
+
+    class_weight: str | dict[object, float] | None = parameter(
+        default=None,
+        described=Description(
+            "'balanced' or dict",
+            [StrOptions({"balanced"}), dict, None],
+            "Multiplies each row's weight by its class's. 'balanced' makes the classes weigh the same.",
+        ),
+    )
+
+
+@with_parameters
+class BoostedNumberOptions(BoostedOptions):
+    """What a boosted regressor minimises."""
+
+    loss: str = parameter(
+        default="squared_error",
+        described=Description(
+            "{'squared_error', 'absolute_error', 'poisson', 'quantile'}",
+            [StrOptions({"squared_error", "absolute_error", "poisson", "quantile"})],
+            "What is minimised. These predict a mean, a median, a mean of counts and a quantile.",
+        ),
+    )
+    quantile: float = parameter(
+        default=0.5,
+        described=Description(
+            "float", [Interval(Real, 0, 1, closed="neither")], "The quantile of `loss='quantile'`."
+        ),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """How each bag is boosted.
+
+    Attributes
+    ----------
+    n_folds : int
+        A bag leaves out one of so many parts of the rows.
+    rate, share : float
+        The learning rate, and the share of rows that a tree is searched on.
+    sets_rate, sets_share : bool
+        Whether a time limit may change them.
+    """
+
+    settings: Settings
+    n_bags: int
+    n_folds: int
+    max_stages: int
+    rate: float
+    share: float
+    sets_rate: bool
+    sets_share: bool
+
+
+# Up to so many rows: bags, folds, rate, depth and rows in a leaf.
+_BY_SIZE = (
+    (3_000, 8, 8, 0.1, 5, 5),
+    (100_000, 4, 8, 0.12, 7, 10),
+    (400_000, 2, 16, 0.15, 9, 20),
+    (float("inf"), 1, 32, 0.25, 10, 50),
+)
+_SAMPLE_ROWS, _MOST_SHARE, _LEAST_SHARE = 80_000, 0.8, 0.03
+
+
+def plan_of(options: BoostedOptions, schema: Schema, target: Target, n_rows: int) -> Plan:
+    """Resolve the parameters for `n_rows` rows that have weight."""
+    n_bags, n_folds, rate, depth, leaf_rows = next(plan for most, *plan in _BY_SIZE if n_rows <= most)
+    n_bags, leaf_rows = (
+        options.n_bags or int(n_bags),
+        options.min_samples_leaf or min(leaf_rows, 1 + n_rows // 20),
+    )
+    share = options.max_samples or min(max(_SAMPLE_ROWS / n_rows, _LEAST_SHARE), _MOST_SHARE)
+    settings = Settings(
+        "squared_error",
+        count_features(options.max_features, schema.n_features),
+        options.max_depth or int(depth) + 4 * options.random_cuts,
+        min_samples_split=max(2, int(2 * leaf_rows * share)),
+        min_weight_fraction_leaf=min(leaf_rows / n_rows, 0.5),  # counting rows would take a second histogram
+        monotonic_cst=directions_of(options.monotonic_cst, schema, target),
+        random_cuts=bool(options.random_cuts),
+        sorted_shares=_SORTED_SHARES,
+        spare_bytes=0,  # a sample reads too little of a column to repay a copy
+    )
+    choices = options.learning_rate is None, options.max_samples is None
+    return Plan(
+        settings,
+        n_bags,
+        max(n_bags, int(n_folds)),
+        options.max_stages,
+        options.learning_rate or rate,
+        share,
+        *choices,
+    )
