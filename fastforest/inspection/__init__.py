@@ -1,6 +1,7 @@
 """What a fitted forest can tell."""
 
 from fastforest.inspection.curves import OOBCurve, oob_curve
+from fastforest.inspection.dependence import Dependence, partial_dependence
 from fastforest.inspection.inputs import InputCheck, check_input
 from fastforest.inspection.permutation import permutation_importance
 from fastforest.inspection.proximities import outlier_scores, proximity
@@ -8,6 +9,7 @@ from fastforest.inspection.shap import Explanation, shap_values
 from fastforest.model.decisions.drift import InputWarning
 
 __all__ = [
+    "Dependence",
     "Explanation",
     "InputCheck",
     "InputWarning",
@@ -15,6 +17,7 @@ __all__ = [
     "check_input",
     "oob_curve",
     "outlier_scores",
+    "partial_dependence",
     "permutation_importance",
     "proximity",
     "shap_values",

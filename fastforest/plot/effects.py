@@ -7,13 +7,14 @@ from matplotlib.lines import Line2D
 
 from fastforest.data.aliases import Data, Facts, PerRow
 from fastforest.estimators.base import supervised_fit
+from fastforest.inspection.dependence import TAIL, answers_at
+from fastforest.inspection.rows import answers, feature_of, output_of, sample_rows, with_levels_of
 from fastforest.model.model import Model
 from fastforest.model.tasks import Supervised
-from fastforest.plot.rows import answers, feature_of, output_of, sample_rows, with_levels_of
 from fastforest.plot.scales import Scale
 from fastforest.plot.style import GREY, LITERAL, add_legend, axes_or_new, class_colours, shorten, tinted
 
-_DEPENDENCE_ROWS, _DEPENDENCE_POINTS, _DEPENDENCE_TAIL = 1000, 60, 0.02
+_DEPENDENCE_ROWS, _DEPENDENCE_POINTS = 1000, 60
 _SURFACE_ROWS, _SURFACE_POINTS = 1000, 200
 _MOST_LINES, _MOST_LEGEND_ENTRIES = 10, 20
 
@@ -45,13 +46,10 @@ def partial_dependence(
     outputs = list(range(len(names))[-fitted.forest.n_values :][:_MOST_LINES])
     outputs = outputs if output is None else [output_of(fitted.task, output)]
     rows = sample_rows(fitted, X, _DEPENDENCE_ROWS)[0]
-    scale = Scale(fitted.schema, feature, rows, _DEPENDENCE_POINTS, _DEPENDENCE_TAIL)
-    has_missing, means = np.isnan(rows[:, feature]).any(), []
-    whole_column = fitted.schema.column_of_feature == fitted.schema.column_of_feature[feature]
-    for value in (*scale.grid, np.nan):
-        rows[:, whole_column if np.isnan(value) else feature] = value
-        means.append(answers(fitted, rows).mean(axis=0)[outputs])
-    ax, curves = axes_or_new(ax), np.array(means)
+    scale = Scale(fitted.schema, feature, rows, _DEPENDENCE_POINTS, TAIL)
+    has_missing = np.isnan(rows[:, feature]).any()
+    curves = answers_at(fitted, rows, [feature], [np.append(scale.points, np.nan)])[0][:, outputs]
+    ax = axes_or_new(ax)
     lines = _draw_curves(ax, scale, curves[:-1])
     labels = [names[index] for index in outputs]
     ax.set_ylabel(f"Mean {shorten(labels[0]) if len(labels) == 1 else 'prediction'}", **LITERAL)
@@ -68,7 +66,7 @@ def partial_dependence(
 
 
 def _draw_curves(ax: Axes, scale: Scale, curves: np.ndarray) -> list[Line2D]:
-    places, n_curves = scale.places(scale.grid), curves.shape[1]
+    places, n_curves = scale.places(scale.points), curves.shape[1]
     if scale.is_category:
         side_by_side = (np.arange(n_curves) - (n_curves - 1) / 2) * 0.4 / n_curves
         return ax.plot(places[:, None] + side_by_side, curves, marker="o", linestyle="none")
@@ -111,7 +109,9 @@ def decision_surface(
     across, up = (Scale(fitted.schema, feature, rows, _SURFACE_POINTS, 0) for feature in features)
     surface, ax = _surface(fitted, rows, across, up), axes_or_new(ax, 6, 4.5)
     paint = _paint_classes if fitted.task.classes else _paint_numbers
-    colours = paint(ax, fitted, (across.places(across.grid), up.places(up.grid)), surface, targets.ravel())
+    colours = paint(
+        ax, fitted, (across.places(across.points), up.places(up.points)), surface, targets.ravel()
+    )
     dots = [scale.places(rows[:, scale.feature]) for scale in (across, up)]
     ax.scatter(
         dots[0],
@@ -127,11 +127,11 @@ def decision_surface(
 
 
 def _surface(model: Model[Supervised], rows: np.ndarray, across: Scale, up: Scale) -> np.ndarray:
-    """Return the answers on the grid: shape (len(up.grid), len(across.grid), n_answers)."""
+    """Return the answers on the grid: shape (len(up.points), len(across.points), n_answers)."""
     typical = list(map(_typical_value, rows.T, model.schema.n_levels > 0))
-    line, lines = np.tile(typical, (len(across.grid), 1)), []
-    line[:, across.feature] = across.grid
-    for value in up.grid:
+    line, lines = np.tile(typical, (len(across.points), 1)), []
+    line[:, across.feature] = across.points
+    for value in up.points:
         line[:, up.feature] = value
         lines.append(answers(model, line))
     return np.array(lines)

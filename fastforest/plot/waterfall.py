@@ -8,10 +8,10 @@ from sklearn.utils import check_scalar
 
 from fastforest.data.aliases import Data
 from fastforest.estimators.base import supervised_fit
+from fastforest.inspection.rows import dense, output_of, with_levels_of
 from fastforest.inspection.shap import explain_blocks
 from fastforest.model.model import Model
 from fastforest.model.tasks import Supervised
-from fastforest.plot.rows import dense, output_of, with_levels_of
 from fastforest.plot.style import BLUE, GREY, LITERAL, RED, axes_or_new, number_text, shorten
 
 

@@ -1,4 +1,4 @@
-"""The rows, features and outputs that a picture is about."""
+"""The rows, features and outputs that a picture or an analysis is about."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -72,15 +72,17 @@ def sample_rows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return at most `most` encoded rows of `X`, drawn at random in one pass, and their targets if given."""
     most = max(1, min(most, _CELLS_PER_SAMPLE // model.schema.n_features))
-    generator = np.random.default_rng(0)
+    generator, n_rows = np.random.default_rng(0), 0
     kept: list[np.ndarray] = []
     for block, targets in _labelled_blocks(model, X, y):
         keys = generator.random(len(targets))
-        chosen = np.argsort(keys)[:most]
-        found = [keys[chosen], dense(block[chosen]), targets[chosen]]
+        chosen = np.argpartition(keys, min(most, len(keys)) - 1)[:most]
+        found = [keys[chosen], dense(block[chosen]), targets[chosen], n_rows + chosen]
+        n_rows += len(targets)
         kept = list(map(np.concatenate, zip(kept, found, strict=True))) if kept else found
         kept = [array[np.argsort(kept[0])[:most]] for array in kept]
-    return kept[1], kept[2]
+    order = kept[3].argsort()
+    return kept[1][order], kept[2][order]
 
 
 def _labelled_blocks(model: Model[Supervised], X: Data, y: PerRow) -> Iterator[tuple[Block, np.ndarray]]:
