@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fastforest.estimators.automatic import AutoForestClassifier, AutoForestRegressor
     from fastforest.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
     from fastforest.estimators.search import OOBSearch
+    from fastforest.estimators.selector import ForestSelector
     from fastforest.estimators.unsupervised import UnsupervisedForest
 
 # These need parts of scikit-learn that are slow to import.
@@ -29,6 +30,7 @@ _IMPORTED_AT_FIRST_USE = {
     "AutoForestRegressor": "automatic",
     "DecisionTreeClassifier": "decision_tree",
     "DecisionTreeRegressor": "decision_tree",
+    "ForestSelector": "selector",
     "OOBSearch": "search",
     "UnsupervisedForest": "unsupervised",
 }
@@ -43,6 +45,7 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "ForestImputer",
+    "ForestSelector",
     "IsolationForest",
     "OOBSearch",
     "RandomForestClassifier",

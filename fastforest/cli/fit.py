@@ -19,6 +19,7 @@ from fastforest.data.sources.table import Table
 from fastforest.data.targets import from_table
 from fastforest.estimators.base import chosen_forest, facts_of
 from fastforest.estimators.supervised import SupervisedForest
+from fastforest.model.tasks.inference import infer_task
 from fastforest.training.parameters import Description, descriptions_of
 
 _FAMILIES = {
@@ -33,7 +34,6 @@ _ESTIMATORS = {
     for family, prefix in _FAMILIES.items()
     for task, suffix in _TASKS.items()
 }
-_MOST_INFERRED_CLASSES = 20
 
 
 def _documented_parameters() -> dict[str, list[Description]]:
@@ -91,7 +91,7 @@ def run(arguments: argparse.Namespace) -> Report:
     started, table = time.perf_counter(), table_of(arguments)
     check_output(arguments.output, arguments.data)
     labels = _read_labels(table, arguments.target)
-    task, reason = (arguments.task, None) if arguments.task else _infer_task(labels)
+    task, reason = (arguments.task, None) if arguments.task else infer_task(labels)
     if reason and not arguments.json:
         print(f"Inferred the task {task}: the target holds {reason}. --task overrides this.", flush=True)
     if "categorical_features" in arguments:
@@ -121,16 +121,6 @@ def _names_or_positions(words: list[str], table: Table) -> list[str | int]:
     """Take a whole number for a position among the features, unless a column has that name."""
     names = set(open_source(table).names)
     return [int(word) if word not in names and re.fullmatch(r"-?\d+", word) else word for word in words]
-
-
-def _infer_task(labels: np.ndarray) -> tuple[str, str]:
-    if labels.dtype.kind not in "iuf":
-        return "classification", "labels, not numbers"
-    if np.any(labels != np.floor(labels)):
-        return "regression", "fractions"
-    n_distinct = len(np.unique(labels))
-    are_classes = n_distinct <= min(_MOST_INFERRED_CLASSES, max(2, labels.size // 2))
-    return "classification" if are_classes else "regression", f"{n_distinct:,} different whole numbers"
 
 
 def _new_model(arguments: argparse.Namespace, task: str, labels: np.ndarray) -> SupervisedForest:
