@@ -22,6 +22,9 @@ from fastforest.engine.trees.nodes import Routes, feature_at, is_leaf_at, left_c
 from fastforest.engine.walking.arrivals import Answers, Record, clear_means, divide_means, record_group
 from fastforest.engine.walking.row_formats import Entries, entries_by_row
 
+_LEAST_ROWS = 64  # fewer do not repay sorting their entries by column
+_MOST_FILLED = 0.08  # where splits ask about fuller columns than this on average, dense rows are quicker
+_SAMPLED_NODES = 1024
 _ENTRIES_PER_SEARCH = 16  # passing over this many entries of a column takes as long as searching one row
 
 
@@ -152,6 +155,16 @@ def _walk_columns(job: _Job, task: int, worker: int) -> None:
             if run.start < run.stop:
                 record_group(record, tree, run.node, space.rows + run.start, run.stop - run.start)
     divide_means(record, n_rows, job.n_trees)
+
+
+def suits_columns(forest: Forest, ranks: SparseRanks, n_rows: int) -> bool:
+    """Tell whether walking by column is quicker than spreading rows out, for tasks of `n_rows` rows."""
+    if n_rows < _LEAST_ROWS or forest.routes.has_levels:
+        return False
+    nodes = np.arange(0, len(forest.child), len(forest.child) // _SAMPLED_NODES | 1)
+    features = feature_at(forest, nodes[~is_leaf_at(forest, nodes)])
+    n_entries = np.bincount(ranks.entries.indices, minlength=forest.n_features)[features]
+    return bool(n_entries.sum() <= _MOST_FILLED * len(features) * ranks.shape[0])
 
 
 def walk_sparse(forest: Forest, ranks: SparseRanks, out: Answers, rows: range, n_workers: int) -> None:

@@ -46,14 +46,13 @@ from fastforest.engine.walking.row_groups import (
     push,
 )
 from fastforest.engine.walking.shallow import suits_heaps, walk_shallow
-from fastforest.engine.walking.sparse_groups import walk_sparse
+from fastforest.engine.walking.sparse_groups import suits_columns, walk_sparse
 
 _WALKS_PER_LAUNCH = 2**24  # under a second, so that Python sees Ctrl-C
 _WALKS_PER_WORKER = 2**11  # fewer do not repay waking a thread
 _TASK_ROWS = 4096  # enough for the groups of a small tree
 _TASK_CELLS, _SPARSE_CELLS = 5 * 2**18, 2**18  # ranks that stay in the last cache, and in a core's own
 _TILE_CELLS = 2**19  # shallow trees read a task's ranks in order, so these may overflow a core's own cache
-_LEAST_SPARSE_ROWS = 64  # fewer do not repay sorting their entries by column
 _SPARSE_TASK_ROWS = 2**14  # each task passes through most nodes, whatever its size
 _NODES_PER_TASK_ROW = 8  # past this, reading the tree again costs more than rows that miss the cache
 _COLUMNS_PER_TREE = 32  # copying more into columns costs a tree more than it saves
@@ -174,7 +173,7 @@ def _choose_method(walk: _Walk, n_workers: int) -> tuple[Callable[[range, int], 
     """Return the quickest way to walk a range of rows on some threads, and the most rows for a task."""
     forest, rows, rows_per_worker = walk.forest, walk.rows, walk.rows.shape[0] // n_workers
     if isinstance(rows, SparseRanks):
-        if rows_per_worker >= _LEAST_SPARSE_ROWS and not forest.routes.has_levels:
+        if suits_columns(forest, rows, rows_per_worker):
             return partial(walk_sparse, forest, rows, walk.out), _SPARSE_TASK_ROWS
     elif rows.dtype.kind != "f" and walk.in_bag is None and _repays_columns(forest):
         task_rows = min(_TASK_ROWS, _TILE_CELLS // forest.n_features)

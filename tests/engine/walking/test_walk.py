@@ -79,6 +79,6 @@ def test_sparse_ranks_go_where_dense_ones_do(monkeypatch, task_rows):
     fit, new = fitted(5, "gini", 3, 0)
     new[np.random.default_rng(0).random(new.shape) < 0.6] = 0
     monkeypatch.setattr(walk, "_SPARSE_CELLS", 7 * task_rows)
-    monkeypatch.setattr(walk, "_LEAST_SPARSE_ROWS", len(new) + 1)
+    monkeypatch.setattr(walk, "suits_columns", lambda *_: False)
     ranks = rank_sparse(sparse.csr_array(new), fit.bins, 1)
     np.testing.assert_array_equal(walk.mean_predictions(fit.forest, ranks, 2), fit.predict(new))
