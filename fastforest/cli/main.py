@@ -10,11 +10,11 @@ from typing import NoReturn
 
 import pyarrow as pa
 
-from fastforest.cli import check, describe, evaluate, explain, fit, predict, warmup
+from fastforest.cli import check, describe, evaluate, explain, fit, predict, report, warmup
 from fastforest.cli.options import TABLE_OPTIONS, in_terms_of_flags
 from fastforest.cli.reports import as_json, printable
 
-_COMMANDS = fit, predict, evaluate, explain, check, describe, warmup
+_COMMANDS = fit, predict, evaluate, explain, check, report, describe, warmup
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,8 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _tell("warning", message)
-            report = arguments.run(arguments)
-        text = as_json(report.facts) if arguments.json else report.text
+            result = arguments.run(arguments)
+        text = as_json(result.facts) if arguments.json else result.text
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except BrokenPipeError:
@@ -63,4 +63,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGTERM, previous)
-    return report.status
+    return result.status

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from fastforest.data.aliases import Data, Facts
+from fastforest.data.aliases import Data, Facts, PerRow
 from fastforest.data.encoding.schema import Schema
 from fastforest.io.model_file import SaveMixin
 from fastforest.model.batches import Asked, prediction_batches
@@ -21,6 +21,9 @@ from fastforest.model.tasks import Supervised, Task
 from fastforest.training.options import InputOptions
 from fastforest.training.parameters import defaults_of
 from fastforest.training.rows import Fit
+
+if TYPE_CHECKING:
+    from fastforest.report.page import Report
 
 State = TypeVar("State")
 _ATTRIBUTES = """feature_names_in_ : ndarray of str
@@ -111,6 +114,26 @@ class TreeEstimator(InputOptions, Estimator[Fit[TaskT]]):
     def summary(self) -> str:
         """Describe the model in a few lines: its data, trees, score and most important columns."""
         return summary_text(facts_of(self))
+
+    def report(self, X: Data, y: PerRow = None) -> "Report":
+        """Make one HTML page on the model: scores, importance, dependence, worst segments and input checks.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table or path
+            At least 20 rows. Large tables are sampled. The training rows are scored out of bag, if that is
+            possible.
+        y : array-like, str or list of str, optional
+            The target, or the name of its column in `X`. Without it, the page has no scores.
+
+        Returns
+        -------
+        fastforest.report.Report
+            A notebook shows it, and its ``save`` writes the page to a file.
+        """
+        from fastforest.report.page import make_report  # the report is built on the estimators
+
+        return make_report(self, X, y)
 
     def predict_batches(
         self,

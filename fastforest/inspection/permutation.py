@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
-from fastforest.data.aliases import Data, PerRow, Seed
+from fastforest.data.aliases import Data, PerRow, Ranks, Seed
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.ranking import training_blocks
 from fastforest.data.sources.source import quoted
@@ -15,6 +15,7 @@ from fastforest.engine.trees.forest import Forest
 from fastforest.inspection.labelled import read_labelled
 from fastforest.model.model import join_rows
 from fastforest.model.scoring import Scoring, check_scoring, score_values
+from fastforest.model.tasks import Truth
 from fastforest.training.out_of_bag import Sums, bags
 from fastforest.training.rows import Fit
 
@@ -67,6 +68,20 @@ def permutation_importance(
     check_scoring(scoring)
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
     fit, ranks, truth = read_labelled(model, X, y, sample_weight, oob=oob)
+    return falls_in_score(fit, ranks, truth, n_repeats, random_state, oob, groups, scoring)
+
+
+def falls_in_score(
+    fit: Fit,
+    ranks: Ranks,
+    truth: Truth,
+    n_repeats: int,
+    random_state: Seed,
+    oob: bool = False,
+    groups: Groups = None,
+    scoring: Scoring = None,
+) -> Bunch:
+    """Return the result of `permutation_importance` for rows that have been read."""
     (names, features), task = _resolve_groups(groups, fit.model.schema), fit.model.task
     ranks = join_rows([block for _, block in training_blocks(ranks)])  # any row may be a donor
     predictions = _Predictions(fit, ranks, oob)

@@ -68,10 +68,10 @@ def dense(block: Block) -> np.ndarray:
 
 
 def sample_rows(
-    model: Model[Supervised], X: Data, most: int, y: PerRow = None
+    model: Model[Supervised], X: Data, most: int, y: PerRow = None, least: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return at most `most` encoded rows of `X`, drawn at random in one pass, and their targets if given."""
-    most = max(1, min(most, _CELLS_PER_SAMPLE // model.schema.n_features))
+    most = max(least, min(most, _CELLS_PER_SAMPLE // model.schema.n_features))
     generator, n_rows = np.random.default_rng(0), 0
     kept: list[np.ndarray] = []
     for block, targets in _labelled_blocks(model, X, y):

@@ -94,8 +94,10 @@ def lift_curve(is_class: np.ndarray, shares: np.ndarray) -> Curve:
     )
 
 
-def calibration_curve(outcomes: np.ndarray, answers: np.ndarray, n_bins: int = 10) -> Curve:
-    """Return the mean answer and the mean outcome in bins of about equally many rows. Ties stay together."""
+def calibration_curve(outcomes: np.ndarray, answers: np.ndarray, least_rows: int = 1) -> Curve:
+    """Return the mean answer and outcome in each tenth that has `least_rows`. Ties stay together."""
+    n_bins = max(1, min(10, len(answers) // least_rows))
     bins = np.quantile(answers, np.arange(1, n_bins) / n_bins).searchsorted(answers)
     counts = np.bincount(bins)
-    return Curve(*(np.bincount(bins, one)[counts > 0] / counts[counts > 0] for one in (answers, outcomes)))
+    kept = counts >= least_rows
+    return Curve(*(np.bincount(bins, one)[kept] / counts[kept] for one in (answers, outcomes)))

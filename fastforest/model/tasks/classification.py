@@ -40,6 +40,7 @@ class Classification(Supervised):
     classes: Sequence[np.ndarray] = ()
 
     estimator_type, score_name, out_of_bag_name = "classifier", "accuracy", "oob_decision_function_"
+    error_name = "share of wrong labels"
     metric = staticmethod(metrics.accuracy_score)
     quick_scores: ClassVar = {None: _accuracy, "accuracy": _accuracy, "neg_brier_score": _neg_brier_score}
 

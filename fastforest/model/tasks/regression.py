@@ -28,7 +28,7 @@ class Regression(Supervised):
     """Predicts a number for each output."""
 
     estimator_type, score_name, out_of_bag_name = "regressor", "R²", "oob_prediction_"
-    estimates_target = True
+    error_name, estimates_target = "RMSE", True
     metric = staticmethod(metrics.r2_score)
     quick_scores: ClassVar = {
         None: _r2,

@@ -115,8 +115,8 @@ class Supervised(Task):
     ----------
     estimator_type : str
         What scikit-learn's tags call such an estimator.
-    score_name : str
-        The name of `metric`, the default score.
+    score_name, error_name : str
+        The names of `metric`, the default score, and of `error`.
     out_of_bag_name : str
         The estimator's attribute that holds `out_of_bag`.
     quick_scores : dict
@@ -129,6 +129,7 @@ class Supervised(Task):
 
     estimator_type: ClassVar[str]
     score_name: ClassVar[str]
+    error_name: ClassVar[str] = "error"
     out_of_bag_name: ClassVar[str]
     quick_scores: ClassVar[Mapping[str | None, Callable[..., float]]]
 

@@ -1,6 +1,8 @@
 """Make a model's `ErrorScores`, and its further scores, from the training rows' out-of-bag values."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +34,17 @@ class Bagged(NamedTuple):
     ranks: Ranks | AbsentRanks
     sampler: Sampler
     seeds: np.ndarray
+
+    def means(
+        self, rows: np.ndarray, n_workers: int, change: Callable[[Forest], Forest] = lambda trees: trees
+    ) -> np.ndarray:
+        """Return the out-of-bag values of chosen rows, after a `change` to each part of the forest."""
+        ranks, sums = ranks_of(self.ranks, rows), Sums(len(rows), self.forest.n_values, n_workers)
+        for first, drawn in bags(self.sampler, self.seeds, n_workers):
+            trees = change(self.forest.select(first, first + len(drawn)))
+            for part, block in training_blocks(ranks):
+                sums.add(trees, block, part, drawn.take(rows[part], axis=1))
+        return sums.means()
 
 
 def with_errors(
@@ -65,13 +78,10 @@ def _scores(
 
 def _spreads(values: np.ndarray, trees: Bagged, rows: np.ndarray, n_workers: int) -> np.ndarray:
     """Return the standard deviation of the trees that did not draw each row."""
-    forest, ranks, centre = trees.forest, ranks_of(trees.ranks, rows), conformal.centre_of(trees.forest)
-    sums = Sums(len(rows), forest.n_values, n_workers)
-    for first, drawn in bags(trees.sampler, trees.seeds, n_workers):
-        squares = conformal.squared(forest.select(first, first + len(drawn)), centre)
-        for part, block in training_blocks(ranks):
-            sums.add(squares, block, part, drawn.take(rows[part], axis=1))
-    return conformal.spread(values, sums.means(), centre)
+    centre = conformal.centre_of(trees.forest)
+    return conformal.spread(
+        values, trees.means(rows, n_workers, partial(conformal.squared, centre=centre)), centre
+    )
 
 
 def _best_offset(misses: np.ndarray, spreads: np.ndarray) -> float:
