@@ -34,6 +34,7 @@ _ESTIMATORS = {
     for family, prefix in _FAMILIES.items()
     for task, suffix in _TASKS.items()
 }
+_ESTIMATORS["quantile-forest", "regression"] = fastforest.RandomForestQuantileRegressor
 
 
 def _documented_parameters() -> dict[str, list[Description]]:
@@ -65,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", required=True, action="append", metavar="COLUMN", help="may be repeated")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     parser.add_argument("--task", choices=_TASKS, help="by default inferred from the target")
-    parser.add_argument("--estimator", choices=_FAMILIES, default="random-forest")
+    parser.add_argument("--estimator", choices=[*_FAMILIES, "quantile-forest"], default="random-forest")
     parser.add_argument("--weight", metavar="COLUMN", help="the weight of each row")
     parser.add_argument("--groups", metavar="COLUMN", help="rows of one group are drawn together")
     parser.add_argument(
@@ -92,6 +93,10 @@ def run(arguments: argparse.Namespace) -> Report:
     check_output(arguments.output, arguments.data)
     labels = _read_labels(table, arguments.target)
     task, reason = (arguments.task, None) if arguments.task else infer_task(labels)
+    if arguments.estimator == "quantile-forest":
+        if labels.dtype.kind not in "iuf" or arguments.task not in (None, "regression"):
+            raise ValueError("A quantile forest needs a numeric target, and the task regression.")
+        task, reason = "regression", None
     if reason and not arguments.json:
         print(f"Inferred the task {task}: the target holds {reason}. --task overrides this.", flush=True)
     if "categorical_features" in arguments:
