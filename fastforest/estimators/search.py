@@ -1,9 +1,9 @@
 """Choose a forest's parameters by their out-of-bag scores."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from operator import itemgetter
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from fastforest.data.aliases import Data, Facts, PerRow
+from fastforest.data.aliases import Data, Facts, Json, PerRow
 from fastforest.estimators.base import Estimator, FittedAttribute
 from fastforest.estimators.supervised import SupervisedForest
 from fastforest.model.labelled_rows import read_with_target, truth_of
@@ -27,6 +27,9 @@ from fastforest.training.tuning.duplicate_rows import find_duplicates
 from fastforest.training.tuning.grid import Results, best_of, checked_forest, find_families, relabelled
 
 _FitData = tuple[Data, PerRow, PerRow, PerRow]
+
+if TYPE_CHECKING:
+    from fastforest.report.page import Report
 
 
 def _estimator_has(method: str) -> Callable[["Chooser"], bool]:
@@ -93,11 +96,23 @@ class Chooser(Estimator[Facts]):
         """Call `predict_log_proba` of the best estimator."""
         return self._best().predict_log_proba(X)
 
-    def predict_batches(
-        self, X: Data, *, keep: Sequence[str] = (), probabilities: bool = False
-    ) -> Iterator[pa.RecordBatch]:
-        """Call `predict_batches` of the best estimator."""
-        return self._best().predict_batches(X, keep=keep, probabilities=probabilities)
+    @available_if(_estimator_has("predict_interval"))
+    def predict_interval(self, X: Data, level: float = 0.9) -> np.ndarray:
+        """Call `predict_interval` of the best estimator."""
+        return self._best().predict_interval(X, level)
+
+    @available_if(_estimator_has("predict_set"))
+    def predict_set(self, X: Data, level: float = 0.9) -> np.ndarray | list[np.ndarray]:
+        """Call `predict_set` of the best estimator."""
+        return self._best().predict_set(X, level)
+
+    def predict_batches(self, X: Data, **options: Json) -> Iterator[pa.RecordBatch]:
+        """Call `predict_batches` of the best estimator, with any `options` that it takes."""
+        return self._best().predict_batches(X, **options)
+
+    def report(self, X: Data, y: PerRow = None) -> "Report":
+        """Call `report` of the best estimator."""
+        return self._best().report(X, y)
 
     def summary(self) -> str:
         """Describe the choice in a line, and then its best estimator."""

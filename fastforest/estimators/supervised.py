@@ -132,7 +132,7 @@ class Classifier(ClassifierMixin, SupervisedForest):
         return model.predict(X) if threshold is None else model.task.predict_at(model.values(X), threshold)
 
     def predict_set(self, X: Data, level: float = 0.9) -> np.ndarray | list[np.ndarray]:
-        """Predict a set of classes that holds the true one. It needs a fit with ``oob_score=True``.
+        """Predict a set of classes that holds the true one. A bagged forest needs ``oob_score=True``.
 
         Parameters
         ----------
@@ -181,7 +181,7 @@ class Regressor(RegressorMixin, SupervisedForest):
     oob_prediction_ = FittedAttribute(lambda fit: fit.rows.result("oob_prediction_"))
 
     def predict_interval(self, X: Data, level: float = 0.9) -> np.ndarray:
-        """Predict an interval that holds the target. It needs a fit with ``oob_score=True``.
+        """Predict an interval that holds the target. A bagged forest needs ``oob_score=True``.
 
         Parameters
         ----------

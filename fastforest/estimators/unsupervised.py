@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 
 from fastforest.data.aliases import Data, PerRow, Ranks
 from fastforest.data.dataset import read_training
-from fastforest.data.ranks.ranking import rank_blocks
+from fastforest.data.ranks.ranking import rank_blocks, take_rows
 from fastforest.data.ranks.shuffling import rank_with_shuffled_copy
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import ForestBuilder, Sampler, Settings
@@ -19,11 +19,13 @@ from fastforest.engine.ranks.inputs import Features
 from fastforest.engine.trees.forest import Forest
 from fastforest.engine.walking.walk import find_leaves
 from fastforest.estimators.base import FittedAttribute, TreeEstimator
+from fastforest.model.decisions.drift import scattered_rows
 from fastforest.model.model import FitFacts, Model, join_rows
 from fastforest.model.proximity import nearest
 from fastforest.model.tasks.unlabelled import Clustering, coordinates
 from fastforest.model.workers import count_workers
 from fastforest.sklearn_private import Interval
+from fastforest.training.decisions.profiling import MOST_ROWS, with_profile
 from fastforest.training.parameters import Description, check_values, parameter, with_parameters
 from fastforest.training.rows import Fit, TrainingRows
 from fastforest.training.settings import count_features, count_rows, forest_seed, tree_seeds
@@ -100,6 +102,7 @@ class UnsupervisedForest(
         random = np.random.default_rng(seed)
         bins, features, both = rank_with_shuffled_copy(dataset, random, n_workers)
         forest = self._grow(both, features, seed)
+        sample = take_rows(both, scattered_rows(dataset.n_rows, min(dataset.n_rows, MOST_ROWS)))
         del both
         blocks = rank_blocks(dataset.blocks(), bins, n_workers)
         leaves = join_rows([find_leaves(forest, ranks, n_workers) for ranks in blocks])
@@ -109,7 +112,8 @@ class UnsupervisedForest(
             type(self).__name__, dataset.schema, bins, forest, task, facts=facts, n_jobs=self.n_jobs
         )
         results = {"embedding_": coordinates(values)[:, :2].copy(), "labels_": task.predict(values)}
-        self.fit_ = Fit(model.trimmed(is_new=True), TrainingRows(results=results))
+        model = with_profile(model.trimmed(is_new=True), model.encoding, sample, None)
+        self.fit_ = Fit(model, TrainingRows(results=results))
         return self
 
     def _grow(self, both: Ranks, features: Features, seed: int) -> Forest:

@@ -85,8 +85,8 @@ def check_rows(model: Model, X: Data) -> InputCheck:
     """Return the result of `check_input` for a model."""
     if (profile := model.profile) is None:
         raise ValueError(
-            f"This {model.name} keeps no profile of its training rows, as it was fitted on fewer than 20 or "
-            "by fastforest 0.1. Fit it again to check its input."
+            f"This {model.name} keeps no profile of its training rows. An isolation forest never does. "
+            "Others do, given 20 rows, but not those of fastforest 0.1: then fit it again."
         )
     counts, n_rows, unseen = np.zeros(profile.cuts.shape), 0, _Unseen()
     for block in _blocks(model, X, unseen):

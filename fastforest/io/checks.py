@@ -153,6 +153,9 @@ def _check_error_scores(errors: ErrorScores, model: Model) -> None:
     require(len(errors.levels) and (np.diff(errors.levels) > 0).all(), "the order of the errors' levels")
     check_array(errors.scores, "the errors' scores", np.float64, (n_bands, n_outputs, len(errors.levels)))
     require(not np.isnan(errors.scores).any(), "a value of the errors' scores")
+    if errors.sizes is not None:
+        check_array(errors.sizes, "the errors' sizes", np.float64, (2, None))
+        require(np.isfinite(errors.sizes).all() and errors.sizes[1].min() > 0, "a value of the errors' sizes")
     if errors.offsets is not None:
         check_array(errors.offsets, "the errors' offsets", np.float64, (model.forest.n_values,), np.inf)
         require(model.task.estimates_target, "the errors' offsets")

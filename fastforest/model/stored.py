@@ -20,11 +20,14 @@ class ErrorScores:
         The score that each share of the rows stays within. Only a quantile forest has several bands.
     offsets : float64 array of shape (n_outputs,), or None
         If errors were divided by the spread of the trees, what was first added to that.
+    sizes : float64 array of shape (2, n_points), or None
+        If errors were divided by their usual size, ascending answers and that size at each.
     """
 
     levels: np.ndarray
     scores: np.ndarray
     offsets: np.ndarray | None = None
+    sizes: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,5 +91,12 @@ def test_saved_models(model, tmp_path):
     loaded.save(tmp_path / "m")
     with pytest.raises(ValueError, match=r"damaged.*profile"):
         ff.load(tmp_path / "m")
-    with pytest.raises(ValueError, match="Fit it again"):
+    with pytest.raises(ValueError, match="fit it again"):
         check_input(ff.load(Path(__file__).parents[1] / "io/version_1/forest_regressor.forest"), NEW)
+
+
+def test_forests_without_a_target():
+    model = ff.UnsupervisedForest(n_estimators=5, random_state=0).fit(mixed_table(1000)[0])
+    assert check_input(model, NEW.assign(size=NEW["size"] + 2)).drifted == ["size"]
+    with pytest.raises(ValueError, match="isolation forest never"):
+        check_input(ff.IsolationForest(n_estimators=2).fit(NEW), NEW)

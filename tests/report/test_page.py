@@ -93,7 +93,7 @@ def test_every_kind_of_model_and_input():
         assert ("Scores" in sections(page)) == (y is not None)
         assert not re.search(r"\bnan\b", page.html)
     old = ff.load(Path(__file__).parents[1] / "io/version_1/regressor.forest")
-    assert "no profile" in old.report(np.random.default_rng(0).random((30, old.n_features_in_))).html
+    assert "no profile" in old.report(np.full((30, old.n_features_in_), np.nan)).html
 
 
 def test_names_and_levels_stay_text(report):

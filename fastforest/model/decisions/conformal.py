@@ -26,12 +26,14 @@ _ROUNDING = 1e-9  # a probability that ties with the limit is within it
 _squares: WeakKeyDictionary[Forest, Forest] = WeakKeyDictionary()
 
 
-def summarise(scores: np.ndarray, offsets: np.ndarray | None = None) -> ErrorScores:
+def summarise(
+    scores: np.ndarray, offsets: np.ndarray | None = None, sizes: np.ndarray | None = None
+) -> ErrorScores:
     """Reduce the scores of `LEAST_ROWS` or more rows, of shape (n_rows, n_bands, n_outputs)."""
     n_rows = len(scores)
     bounds = np.linspace(0, n_rows, min(_MOST_LEVELS, n_rows // LEAST_ROWS) + 1).astype(np.intp)
     means = np.add.reduceat(np.sort(scores.transpose(1, 2, 0)), bounds[:-1], axis=-1) / np.diff(bounds)
-    return ErrorScores((bounds[:-1] + bounds[1:] + 1) / 2 / (n_rows + 1), means, offsets)
+    return ErrorScores((bounds[:-1] + bounds[1:] + 1) / 2 / (n_rows + 1), means, offsets, sizes)
 
 
 def _limits(model: Model, level: float) -> np.ndarray:
@@ -41,7 +43,7 @@ def _limits(model: Model, level: float) -> np.ndarray:
     if (errors := model.error_scores) is None:
         raise ValueError(
             f"This {model.name} has no out-of-bag errors to make intervals or sets from. They need a forest "
-            f"for numbers or classes, fitted with oob_score=True on at least {LEAST_ROWS} rows."
+            f"for numbers or classes, fitted with oob_score=True or boosted, on at least {LEAST_ROWS} rows."
         )
     if level > errors.levels[-1]:
         raise ValueError(
@@ -67,13 +69,16 @@ def spread(values: np.ndarray, squares: np.ndarray, centre: np.ndarray) -> np.nd
 
 
 def _scales(model: Model, ranks: np.ndarray, values: np.ndarray) -> np.ndarray | float:
-    if model.error_scores is None or model.error_scores.offsets is None:
+    errors = model.error_scores
+    if errors and errors.sizes is not None:
+        return np.interp(model.task.answers(values), *errors.sizes)
+    if not errors or errors.offsets is None:
         return 1.0
     forest, centre = model.forest, centre_of(model.forest)
     if forest not in _squares:
         _squares[forest] = squared(forest, centre)
     squares = walk.mean_predictions(_squares[forest], ranks, model.n_workers)
-    return spread(values, squares, centre) + model.error_scores.offsets
+    return spread(values, squares, centre) + errors.offsets
 
 
 def band_quantiles(bands: np.ndarray) -> np.ndarray:

@@ -21,6 +21,8 @@ from fastforest.model.workers import count_workers
 from fastforest.training.boosting.bags import Bag, Work, boost_bag
 from fastforest.training.boosting.objectives import objective_of
 from fastforest.training.boosting.options import BoostedOptions, Plan, plan_of
+from fastforest.training.decisions.errors import with_errors
+from fastforest.training.decisions.profiling import with_profile
 from fastforest.training.fitting import Training, new_model
 from fastforest.training.labelled import Labelled
 from fastforest.training.memory.limits import require_memory
@@ -132,9 +134,9 @@ def fit_boosted(
     dataset, task = labelled.dataset, model.task
     score = score_values(task, labelled.truth._replace(weights=None), values, None)
     facts = FitFacts(dataset.n_rows, dataset.n_dropped, dataset.left_out, task.score_name, score)
-    return Fit(
-        replace(model, facts=facts), TrainingRows(results={task.out_of_bag_name: task.out_of_bag(values)})
-    )
+    model = with_profile(replace(model, facts=facts), training.encoding, training.ranks, labelled.weights)
+    model = with_errors(model, labelled.truth._replace(weights=labelled.weights), values)
+    return Fit(model, TrainingRows(results={task.out_of_bag_name: task.out_of_bag(values)}))
 
 
 def _affordable_bags(work: Work, n_workers: int, seconds: float) -> int:

@@ -12,7 +12,7 @@ from fastforest.data.ranks.ranking import training_blocks
 from fastforest.engine.growth import Sampler
 from fastforest.engine.trees.forest import Forest
 from fastforest.model.decisions import conformal
-from fastforest.model.decisions.judging import further_scores
+from fastforest.model.decisions.judging import calibration_curve, further_scores
 from fastforest.model.model import Model
 from fastforest.model.quantiles import leaf_blocks, predict_quantiles
 from fastforest.model.scoring import counted_rows
@@ -23,6 +23,7 @@ from fastforest.training.memory.out_of_core import AbsentRanks
 from fastforest.training.out_of_bag import Sums, bags
 
 _MOST_ROWS = 10_000  # coverage then has a standard error of under half a point
+_ROWS_PER_SIZE = 100
 _OFFSETS = np.array([0.1, 0.3, 1.0, 3.0])  # in units of the mean spread
 _USUAL_LEVEL, _NARROWER = 0.9, 0.97
 
@@ -50,7 +51,7 @@ class Bagged(NamedTuple):
 def with_errors(
     model: Model[Supervised], truth: Truth, values: np.ndarray, trees: Bagged | None = None
 ) -> Model[Supervised]:
-    """Return the model with what its out-of-bag `values` tell. Without `trees`, intervals have one width."""
+    """Return the model with what its out-of-bag `values` tell. Boosted `trees` are not to be given."""
     counted, known = counted_rows(truth, values)
     facts = replace(model.facts, oob_scores=further_scores(model.task, counted.encoded, known))
     is_counted = ~np.isnan(values[:, 0]) & (True if truth.weights is None else truth.weights > 0)
@@ -67,13 +68,24 @@ def _scores(
 ) -> ErrorScores | None:
     if (misses := model.task.misses(truth, values)) is None:
         return None
-    if trees is None or model.task.classes:
+    if model.task.classes:
         return conformal.summarise(misses[:, None])
+    if trees is None:
+        return _scores_by_answer(misses, model.task.answers(values))
     if model.leaf_targets:
         return conformal.summarise(_outside_bands(model, truth.encoded, trees, rows))
     spreads = _spreads(values, trees, rows, model.n_workers)
     offsets = np.array(list(map(_best_offset, misses.T, spreads.T)))
     return conformal.summarise((misses / (spreads + offsets))[:, None], offsets)
+
+
+def _scores_by_answer(misses: np.ndarray, answers: np.ndarray) -> ErrorScores:
+    """Scale errors by their mean among rows with like answers, for want of a spread of trees."""
+    if misses.shape[1] > 1 or len(misses) < 2 * _ROWS_PER_SIZE or not misses.any():
+        return conformal.summarise(misses[:, None])
+    sizes = np.array(calibration_curve(misses[:, 0], answers[:, 0], _ROWS_PER_SIZE))
+    sizes[1] += _OFFSETS[0] * misses.mean()
+    return conformal.summarise((misses / np.interp(answers, *sizes))[:, None], sizes=sizes)
 
 
 def _spreads(values: np.ndarray, trees: Bagged, rows: np.ndarray, n_workers: int) -> np.ndarray:

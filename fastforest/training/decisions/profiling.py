@@ -15,7 +15,7 @@ from fastforest.training.decisions.sampling import choose_rows, ranks_of
 from fastforest.training.memory.out_of_core import AbsentRanks
 
 _N_CUTS = 16
-_MOST_CELLS, _MOST_ROWS, _ROWS_OF_WIDE_TABLES = 2**16, 2048, 128
+_MOST_CELLS, MOST_ROWS, _ROWS_OF_WIDE_TABLES = 2**16, 2048, 128
 _LEAST_PROFILED = 4 * LEAST_ROWS
 
 
@@ -23,7 +23,7 @@ def with_profile(
     model: Model[TaskT], encoding: Encoding, ranks: Ranks | AbsentRanks, weights: np.ndarray | None
 ) -> Model[TaskT]:
     """Return a trimmed model with the profile of training rows, which were ranked by `encoding`."""
-    size = min(_MOST_ROWS, max(_ROWS_OF_WIDE_TABLES, _MOST_CELLS // ranks.shape[1]))
+    size = min(MOST_ROWS, max(_ROWS_OF_WIDE_TABLES, _MOST_CELLS // ranks.shape[1]))
     rows = choose_rows(ranks, None if weights is None else weights > 0, size)
     if len(rows) < _LEAST_PROFILED:
         return replace(model, profile=None)

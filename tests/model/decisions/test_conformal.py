@@ -96,3 +96,32 @@ def test_damaged_scores_are_refused(errors, tmp_path):
     model.save(tmp_path / "m")
     with pytest.raises(ValueError, match=r"damaged.*errors"):
         ff.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_boosted_intervals_cover_and_widen_with_the_answer(loss, tmp_path):
+    y = np.random.default_rng(0).gamma(4, 0.1 + X[:, 0])
+    ff.BoostedForestRegressor(loss=loss, n_bags=3, random_state=0).fit(X[TRAIN], y[TRAIN]).save(
+        tmp_path / "m"
+    )
+    lower, upper = ff.load(tmp_path / "m").predict_interval(X[TEST]).T
+    assert np.mean((lower <= y[TEST]) & (y[TEST] <= upper)) == pytest.approx(0.9, abs=0.025)
+    assert (upper - lower)[X[TEST, 0] > 0.8].mean() > 3 * (upper - lower)[X[TEST, 0] < 0.2].mean()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ff.BoostedForestClassifier(n_bags=3, random_state=0),
+        ff.RandomForestClassifier(calibrate=True, **OPTIONS),
+        ff.OOBSearch(ff.RandomForestClassifier(**OPTIONS), {"max_depth": [3, 6]}),
+    ],
+)
+def test_sets_come_through_a_link_or_a_search(model):
+    sets = model.fit(X[TRAIN], LABELS[TRAIN]).predict_set(X[TEST])
+    assert sets[np.arange(4000), model.classes_.searchsorted(LABELS[TEST])].mean() == pytest.approx(
+        0.9, abs=0.025
+    )
+    assert "AUC" in model.summary()
+    assert "changed columns" in model.report(X[-200:], LABELS[-200:]).html
+    assert next(model.predict_batches(X[:3], reasons=1))["reason_1"].to_pylist() == ["x0"] * 3
