@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 
 from fastforest.data.aliases import Data, Facts, PerRow
 from fastforest.estimators.base import FittedAttribute
+from fastforest.estimators.boosted import BoostedForest, BoostedForestClassifier, BoostedForestRegressor
 from fastforest.estimators.random_forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -22,11 +23,12 @@ from fastforest.estimators.search import Chooser
 from fastforest.estimators.supervised import SupervisedForest
 from fastforest.model.scoring import Scoring, check_scoring
 from fastforest.sklearn_private import Interval
-from fastforest.training.options import InputOptions, Options
+from fastforest.training.options import InputOptions
 from fastforest.training.parameters import Description, check_values, parameter, with_parameters
 from fastforest.training.tuning.race import Race
 
 _Portfolio = dict[str, tuple[type[SupervisedForest], Facts]]
+_BOOSTED: dict[str, Facts] = {"boosted": {}, "boosted, random cuts": {"random_cuts": True}}
 _PASSED_ON = "n_jobs", "categorical_features", "time_parts", "monotonic_cst", "drop_missing_target"
 _DOC = """Races forests that predict {} by their out-of-bag scores, and keeps the best.
 
@@ -70,6 +72,7 @@ class AutoForest(InputOptions, Chooser):
     drop_missing_target: bool = False
 
     _plain: ClassVar[type[SupervisedForest]]
+    _boosted: ClassVar[type[BoostedForest]]
     _default_scoring: ClassVar[str]
     _forests: ClassVar[_Portfolio]
     __metadata_request__fit = {"groups": False}  # noqa: RUF012
@@ -101,7 +104,8 @@ class AutoForest(InputOptions, Chooser):
         training, duplicates = self._rank(self._plain(**shared), (X, y, sample_weight, groups))
         training.labelled.task.check_size(training.labelled.dataset.n_rows, "fit a forest directly")
         race = Race(training, duplicates, self.scoring or self._default_scoring, deadline)
-        race.run_heats(_built(self._forests, shared))
+        race.run_heats({name: kind(**shared, **own) for name, (kind, own) in self._forests.items()})
+        race.run_boosted({name: self._boosted(**shared, **own) for name, own in _BOOSTED.items()})
         race.run_final()
         best, fit, board = race.finish()
         vars(best)["fit_"] = fit
@@ -130,15 +134,12 @@ class AutoForest(InputOptions, Chooser):
         return len(fit["leaderboard_"]["name"])
 
 
-def _built(portfolio: _Portfolio, shared: Facts) -> dict[str, Options]:
-    return {name: kind(**shared, **own) for name, (kind, own) in portfolio.items()}
-
-
 @with_parameters
 class AutoForestClassifier(AutoForest):  # noqa: D101
     __doc__ = _DOC.format("classes")
 
-    _plain, _default_scoring = RandomForestClassifier, "neg_brier_score"
+    _plain, _boosted = RandomForestClassifier, BoostedForestClassifier
+    _default_scoring = "neg_brier_score"
     _forests: ClassVar = {
         "random forest": (RandomForestClassifier, {}),
         "extra trees": (ExtraTreesClassifier, {"bootstrap": True}),
@@ -150,7 +151,8 @@ class AutoForestClassifier(AutoForest):  # noqa: D101
 class AutoForestRegressor(AutoForest):  # noqa: D101
     __doc__ = _DOC.format("numbers")
 
-    _plain, _default_scoring = RandomForestRegressor, "neg_root_mean_squared_error"
+    _plain, _boosted = RandomForestRegressor, BoostedForestRegressor
+    _default_scoring = "neg_root_mean_squared_error"
     _forests: ClassVar = {
         "random forest": (RandomForestRegressor, {}),
         "random forest, few features": (RandomForestRegressor, {"max_features": 0.35}),

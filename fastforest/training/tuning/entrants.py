@@ -11,7 +11,10 @@ from sklearn.base import clone
 from fastforest.data.ranks.ranking import training_blocks
 from fastforest.model.scoring import Scoring, counted_rows, score_values
 from fastforest.model.tasks import Supervised, Truth
+from fastforest.model.tasks.labels import number_groups
 from fastforest.model.workers import count_workers
+from fastforest.training.boosting.fitting import fit_boosted
+from fastforest.training.boosting.options import BoostedOptions
 from fastforest.training.calibration import calibrated
 from fastforest.training.fitting import Training, grow
 from fastforest.training.labelled import sampling_of
@@ -45,6 +48,28 @@ class Standing:
     n_trees: int
     seconds: float
     fit: Fit[Supervised] | None = None
+
+
+def boosted_standing(
+    name: str, options: BoostedOptions, training: Training, duplicates: np.ndarray | None
+) -> Standing:
+    """Fit a boosted forest, which stops by itself or at its `time_limit`."""
+    started, labelled = time.perf_counter(), training.labelled
+    fit = fit_boosted(options, training, duplicates, options.time_limit)
+    # Its estimates are past the link, so they are values of the plain task.
+    answers = fit.rows.results[labelled.task.out_of_bag_name]
+    values = answers.reshape(len(answers), -1)[:, -labelled.target.n_values :]
+    if duplicates is not None and labelled.dataset.groups is not None:
+        values = np.where(_is_in_other_groups(duplicates, labelled.dataset.groups)[:, None], np.nan, values)
+    seconds = time.perf_counter() - started
+    return Standing(name, options, labelled.task, values, fit.model.forest.n_trees, seconds, fit)
+
+
+def _is_in_other_groups(duplicates: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Mark the rows with a duplicate in another group, which a bag that left out their own may have seen."""
+    numbers = number_groups(groups)
+    first_of_set = np.unique(duplicates, return_index=True)[1]
+    return np.bincount(duplicates, numbers != numbers[first_of_set][duplicates])[duplicates] > 0
 
 
 class _Stage(NamedTuple):

@@ -1,13 +1,15 @@
 """Race a portfolio of candidates by their out-of-bag scores, on rows that are ranked once.
 
 1. In the *heats*, every forest grows a few trees.
-2. In the *final*, the forests that could still win with more trees grow on. The others are dropped.
-3. The winner is fitted in full.
+2. Each boosted forest is fitted. It stops by itself, and is kept as it is if it wins.
+3. In the *final*, the forests that could still win with more trees grow on. The others are dropped.
+4. A forest that wins is fitted in full.
 
 Scores are compared only on the rows for which every candidate has an estimate.
 """
 
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +17,11 @@ import numpy as np
 from fastforest.data.aliases import Facts
 from fastforest.model.scoring import Scoring, score_values
 from fastforest.model.tasks import Supervised
+from fastforest.training.boosting.options import BoostedOptions
 from fastforest.training.fitting import Training, fit_forest
 from fastforest.training.options import Options
 from fastforest.training.rows import Fit
-from fastforest.training.tuning.entrants import ForestEntrant, Standing
+from fastforest.training.tuning.entrants import ForestEntrant, Standing, boosted_standing
 from fastforest.training.tuning.grid import best_of
 
 
@@ -33,6 +36,7 @@ _MOST_FINALISTS = 2
 _BENEFIT_OF_DOUBT = 1.25  # times the gain that a forest is expected to make
 # Shares of the time that is left when each step begins.
 _FOR_HEATS, _FOR_FINAL, _FOR_WINNER = 0.2, 0.3, 0.8
+_MOST_KEPT_FOR_FORESTS = 0.4
 
 
 class Race:
@@ -46,6 +50,7 @@ class Race:
         self._truth, shape = training.labelled.truth, training.held_ranks.shape
         self._trees = _TREES_ON_MANY if shape[0] * shape[1] > _MANY_CELLS else _TREES_ON_FEW
         self._forests: list[ForestEntrant] = []
+        self._boosted: list[Standing] = []
         self._finalists: list[ForestEntrant] = []
 
     def _seconds(self, share: float) -> float:
@@ -61,6 +66,26 @@ class Race:
             self._forests.append(ForestEntrant(name, options, self._training, self._duplicates))
             self._forests[-1].run(self._trees.heat, now + (end - now) / (len(forests) - place))
 
+    def run_boosted(self, variants: dict[str, BoostedOptions]) -> None:
+        """Fit the boosted forests that suit the data, and for which there is time and memory."""
+        if self._training.labelled.task.n_outputs > 1:
+            return
+        for place, (name, options) in enumerate(variants.items()):
+            if self._deadline < np.inf:
+                options.time_limit = (self._seconds(1) - self._kept_for_forests()) / (len(variants) - place)
+                if options.time_limit <= 2 * min(one.seconds / one.n_trees for one in self._forests):
+                    continue
+            with suppress(MemoryError):  # boosting makes sparse rows dense
+                standing = boosted_standing(name, options, self._training, self._duplicates)
+                if not np.isnan(standing.values).all():
+                    self._boosted.append(standing)
+
+    def _kept_for_forests(self) -> float:
+        """Return the seconds that boosting must leave for the final and for a forest that wins."""
+        n_trees = _MOST_FINALISTS * self._trees.final + self._trees.winner
+        needed = max((one.seconds / one.n_trees * n_trees for one in self._contenders()), default=0.0)
+        return min(needed, self._seconds(_MOST_KEPT_FOR_FORESTS))
+
     def run_final(self) -> None:
         """Grow more trees of the forests that could still win."""
         self._finalists = self._contenders()
@@ -68,7 +93,7 @@ class Race:
             forest.run(self._trees.final, time.perf_counter() + self._seconds(_FOR_FINAL / _MOST_FINALISTS))
 
     def _scores(self) -> dict[Standing, float]:
-        standings = [standing for forest in self._forests for standing in forest.standings]
+        standings = [standing for forest in self._forests for standing in forest.standings] + self._boosted
         rows = np.flatnonzero(~np.any([np.isnan(one.values[:, 0]) for one in standings], axis=0))
         truth = self._truth.take(rows)
         return {one: score_values(one.task, truth, one.values[rows], self._scoring) for one in standings}
