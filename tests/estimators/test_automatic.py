@@ -75,7 +75,7 @@ def test_scoring_decides_the_race_and_the_score():
 def test_a_hopeless_forest_is_dropped_early():
     model = AutoForestRegressor(random_state=0).fit(X, X["a"])
     board = pd.DataFrame(model.leaderboard_).set_index("name")
-    assert board.loc["random forest, few features", ["dropped", "n_trees"]].tolist() == [True, 24]
+    assert board.loc["random forest, few features", ["dropped", "n_trees"]].tolist() == [True, 64]
     assert not board["dropped"].iloc[0]
 
 
@@ -87,6 +87,23 @@ def test_duplicates_and_groups_do_not_flatter_the_scores():
     assert model.fit(rows, noise).best_score_ < -0.75
     assert model.fit(near, noise, groups=group).best_score_ < -0.75
     assert model.set_params(group_duplicates=False).fit(rows, noise).best_score_ > -0.4
+
+
+def test_duplicates_in_other_groups_do_not_flatter_boosting():
+    source = np.r_[np.arange(200), np.arange(150)]
+    rows, noise = X.to_numpy()[source], np.random.default_rng(1).normal(size=200)[source]
+    assert AutoForestRegressor(random_state=0).fit(rows, noise, groups=np.arange(350)).best_score_ < -0.75
+
+
+def test_boosting_wins_on_a_sum_of_columns_and_needs_one_target():
+    total = X.sum(axis=1)
+    model = AutoForestRegressor(random_state=0).fit(X, total)
+    assert isinstance(model.best_estimator_, fastforest.BoostedForestRegressor)
+    assert_allclose(
+        model.best_score_, -np.sqrt(np.mean((model.best_estimator_.oob_prediction_ - total) ** 2))
+    )
+    assert model.fit(X, X[["a", "b"]]).predict(X).shape == (400, 2)
+    assert "boosted" not in model.leaderboard_["name"]
 
 
 def test_rows_without_weight_count_for_nothing():

@@ -31,7 +31,8 @@ class _Trees(NamedTuple):
     winner: int
 
 
-_MANY_CELLS, _TREES_ON_FEW, _TREES_ON_MANY = 2**21, _Trees(24, 96, 250), _Trees(8, 48, 100)
+# Up to so many cells. Scores of few rows are noisy, and their trees are cheap.
+_TREES_BY_SIZE = (2**16, _Trees(64, 128, 300)), (2**21, _Trees(24, 96, 250)), (np.inf, _Trees(8, 48, 100))
 _MOST_FINALISTS = 2
 _BENEFIT_OF_DOUBT = 1.25  # times the gain that a forest is expected to make
 # Shares of the time that is left when each step begins.
@@ -48,7 +49,7 @@ class Race:
         self._training, self._duplicates = training, duplicates
         self._scoring, self._deadline = scoring, deadline
         self._truth, shape = training.labelled.truth, training.held_ranks.shape
-        self._trees = _TREES_ON_MANY if shape[0] * shape[1] > _MANY_CELLS else _TREES_ON_FEW
+        self._trees = next(trees for most, trees in _TREES_BY_SIZE if shape[0] * shape[1] <= most)
         self._forests: list[ForestEntrant] = []
         self._boosted: list[Standing] = []
         self._finalists: list[ForestEntrant] = []
