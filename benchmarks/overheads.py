@@ -1,4 +1,4 @@
-"""What surrounds the kernels: ``python -m benchmarks.overheads one-row|threads|one-tree|start-up``."""
+"""What surrounds the kernels: ``python -m benchmarks.overheads MEASUREMENT``."""
 
 import argparse
 import os
@@ -16,6 +16,7 @@ from unittest import mock
 from benchmarks import libraries
 from benchmarks.libraries import LIBRARIES, OURS, SKLEARN
 from benchmarks.report import figure, print_header, print_row
+from benchmarks.suite.options import N_ROWS, OPTIONS, make_data, make_estimator
 from benchmarks.timing import best_timing
 from benchmarks.workloads import WORKLOADS
 from fastforest.engine.runtime import threads
@@ -104,6 +105,18 @@ def one_tree() -> None:
         print_row([name, *map(figure, seconds), f"{seconds[0] / seconds[1]:.2f}x"])
 
 
+def extra_trees() -> None:
+    """Time the fit of extra trees on 50,000 rows, beside scikit-learn's."""
+    print_header(["Fit", "fastforest, s", "scikit-learn, s", "Ratio"])
+    for option in OPTIONS["extra_trees_regressor"], OPTIONS["extra_trees_classifier"]:
+        X, y = make_data(option, N_ROWS["large"])
+        ours, theirs = (
+            best_timing(partial(make_estimator(option, library).fit, X, y)).seconds
+            for library in (OURS, SKLEARN)
+        )
+        print_row([option.class_name, figure(ours), figure(theirs), f"{theirs / ours:.1f}x"])
+
+
 def start_up(python: str) -> None:
     """Time new processes that import, fit iris and predict, with the package that `python` has installed."""
 
@@ -129,6 +142,7 @@ if __name__ == "__main__":
         "one-row": one_row,
         "threads": thread_scaling,
         "one-tree": one_tree,
+        "extra-trees": extra_trees,
         "start-up": lambda: start_up(options.python),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.overheads", description=__doc__)

@@ -20,6 +20,9 @@ WEIGHT = np.float32
 LEAST_WEIGHT = 2.0**-40
 """The lightest row, relative to the heaviest, whose products float32 still holds."""
 
+WHOLE_GAP = 2**16
+"""A threshold's place in the gap between two values is a uint16 share of this."""
+
 CHILD = np.int32
 """The distance from a node to its left child; negative at a leaf."""
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, pick
+from fastforest.engine.runtime.simd.lanes import Lanes, mask_bits, where
+from fastforest.engine.runtime.simd.transfers import gather
 
 
 @step
@@ -56,6 +58,15 @@ def last_at_most(values: Pointer, start: int, stop: int, limit: float) -> int:
         half = size >> 1
         start = pick(values[start + half] <= limit, start + half, start)
         size -= half
+    return start
+
+
+@step
+def last_at_most_in_lanes(values: Pointer, start: Lanes, size: Lanes, limit: Lanes) -> Lanes:
+    """Do as `last_at_most` for eight ranges at once, so that their cache misses overlap."""
+    while mask_bits(size > 1):
+        middle = start + (size >> 1)
+        start, size = where(gather(values, middle) <= limit, middle, start), size - (size >> 1)
     return start
 
 

@@ -14,10 +14,10 @@ from fastforest.engine.growth.parts.waves import bind_batch
 from fastforest.engine.growth.sampling import FEATURE_STREAM, LEVEL_STREAM, NODE_STREAM, Sampler
 from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.growth.settings import Settings
+from fastforest.engine.growth.thresholds import searchable_centres
 from fastforest.engine.growth.tree_buffers import TreeBuffer, new_buffers
 from fastforest.engine.growth.workspace import largest_tree, new_workspace, rules_for
 from fastforest.engine.ranks.inputs import Features, SparseRanks
-from fastforest.engine.ranks.search_grids import build_search_grids
 from fastforest.engine.runtime.pointers import as_input
 from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.engine.trees.forest import Forest
@@ -59,9 +59,11 @@ class ForestBuilder:
     ) -> None:
         self._features = Features(*map(as_input, features, (np.int64, np.float64, np.int64)))
         self._target, self._sampler, self._n_workers = target, sampler, n_workers
-        self._centres = build_search_grids(self._features.centre_start, self._features.centres, n_workers)
         self._sorted_shares = settings.sorted_shares
         self._buffer_size = largest_tree(settings, target, sampler.max_rows)
+        self._centres = searchable_centres(
+            self._features, self._buffer_size[0], settings.random_cuts, n_workers
+        )
         self._rules = rules_for(settings, sampler.max_rows)
         self._workspace = new_workspace(
             ranks,
@@ -79,7 +81,7 @@ class ForestBuilder:
         target, max_rows, n_workers = self._target, self._sampler.max_rows, self._n_workers
         max_leaves, max_values = self._buffer_size
         tree_bytes = (
-            4 * self._sampler.n_rows + 58 * max_leaves + 12 * max_values + 4 * len(self._features.n_levels)
+            4 * self._sampler.n_rows + 62 * max_leaves + 12 * max_values + 4 * len(self._features.n_levels)
         )
         most = min(len(tree_seeds), n_workers * max(1, _BATCH_BYTES // (tree_bytes * n_workers)))
         buffers = new_buffers(most, max_leaves, max_values)

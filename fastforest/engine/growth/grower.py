@@ -38,7 +38,7 @@ from fastforest.engine.growth.parts.handover import (
 from fastforest.engine.growth.pruning import Pruning, prune
 from fastforest.engine.growth.search.candidates import FeaturePool
 from fastforest.engine.growth.search.constraints import Monotonic, bound_children
-from fastforest.engine.growth.search.cut_finders import CutFinder, gap_at
+from fastforest.engine.growth.search.cut_finders import CutFinder, share_of_gap
 from fastforest.engine.growth.search.dense import Dense
 from fastforest.engine.growth.search.sparse import Sparse
 from fastforest.engine.growth.search.splitter import Splitter, find_split
@@ -189,9 +189,8 @@ def _divide(
         return 0, summary.scale
     n_left, below, above = partition(rows, splitter.best_ranks, split, space.aside)
     at = node.number
-    buffer.threshold[at], buffer.above[at] = gap_at(
-        splitter.cut_finder, split.rank + split.missing_left, below, above
-    )
+    buffer.threshold[at], buffer.above[at] = below, above
+    buffer.share[at] = share_of_gap(splitter.cut_finder, node.seed)
     buffer.feature_code[at] = split_code(split.feature, split.missing_left)
     buffer.saw_missing[at], buffer.gain[at] = split.top == MISSING, gain
     return n_left, summary.scale

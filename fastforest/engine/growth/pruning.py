@@ -6,7 +6,14 @@ from fastforest.engine.criteria.description import LeafKind
 from fastforest.engine.criteria.moments import Rows, rows_in
 from fastforest.engine.growth.partition import starts_of_children
 from fastforest.engine.growth.search.constraints import Monotonic
-from fastforest.engine.growth.tree_buffers import N_LEAVES, N_NODES, N_VALUES, TreeBuffer, add_leaf
+from fastforest.engine.growth.tree_buffers import (
+    N_LEAVES,
+    N_NODES,
+    N_VALUES,
+    TreeBuffer,
+    add_leaf,
+    copy_split,
+)
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.pointers import Pointer
 from fastforest.engine.trees.nodes import is_leaf_at, leaf_at, left_child_at, set_children
@@ -78,7 +85,5 @@ def _prune_buffer(
         else:
             add_leaf(buffer, old, rows_in(bag, pruning.start[old], pruning.n_rows[old]), leaf_kind, monotonic)
             buffer.child[new] = buffer.child[old]
-        buffer.feature_code[new], buffer.gain[new] = buffer.feature_code[old], buffer.gain[old]
-        buffer.threshold[new], buffer.above[new] = buffer.threshold[old], buffer.above[old]
-        buffer.saw_missing[new] = buffer.saw_missing[old]
+        copy_split(buffer, old, buffer, new)
     buffer.sizes[N_NODES] = 2 * buffer.sizes[N_LEAVES] - 1

@@ -1,7 +1,8 @@
 """Finish a buffer's splits: place each threshold, and choose a side for missing values never seen there.
 
 A threshold goes after the last rank whose raw value is not past the middle of the gap between the two
-sides. Each look-up would wait for memory, so a block of splits passes through one stage at a time.
+sides, or with random cuts a random point of it. Each look-up would wait for memory, so a block of splits
+passes through one stage at a time.
 """
 
 from typing import NamedTuple
@@ -9,12 +10,21 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from fastforest.engine.dtypes import MISSING
+from fastforest.engine.dtypes import MISSING, WHOLE_GAP
 from fastforest.engine.growth.tree_buffers import N_NODES, TreeBuffer
-from fastforest.engine.ordering import last_at_most
-from fastforest.engine.ranks.search_grids import SearchGrids, cell_at, narrowed
+from fastforest.engine.ordering import last_at_most_in_lanes
+from fastforest.engine.ranks.inputs import Features
+from fastforest.engine.ranks.search_grids import (
+    SearchGrids,
+    build_search_grids,
+    cell_at,
+    narrowed,
+    single_cell_grids,
+)
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, pick, prefetch, scratch
+from fastforest.engine.runtime.simd.lanes import LANES, lane_numbers, maximum, where
+from fastforest.engine.runtime.simd.transfers import load, store
 from fastforest.engine.trees.nodes import (
     feature_at,
     is_leaf_at,
@@ -25,6 +35,7 @@ from fastforest.engine.trees.nodes import (
 )
 
 _BLOCK_NODES = 256
+_CENTRES_PER_LEAF = 256  # building grids for more takes longer than a hundred trees' searches without
 
 
 class Gaps(NamedTuple):
@@ -42,6 +53,14 @@ def new_gaps(n_workers: int) -> Gaps:
     return Gaps._make(scratch(n_workers, _BLOCK_NODES, kind) for kind in [np.int64] * 4 + [np.float64])
 
 
+def searchable_centres(features: Features, max_leaves: int, random_cuts: bool, n_workers: int) -> SearchGrids:
+    """Return the centres with search grids, of single cells where trees would make too few searches."""
+    start, centres = features.centre_start, features.centres
+    if random_cuts or len(centres) <= _CENTRES_PER_LEAF * max_leaves:
+        return build_search_grids(start, centres, n_workers)
+    return single_cell_grids(start, centres)
+
+
 @step
 def _find_middles(buffer: TreeBuffer, centres: SearchGrids, gaps: Gaps, count: int) -> None:
     for i in range(count):
@@ -53,14 +72,24 @@ def _find_middles(buffer: TreeBuffer, centres: SearchGrids, gaps: Gaps, count: i
         prefetch(centres.values, low)
         prefetch(centres.values, high)
     for i in range(count):
-        feature = feature_at(buffer, gaps.node[i])
-        middle = gaps.middle[i] = centres.values[gaps.low[i]] / 2 + centres.values[gaps.high[i]] / 2
+        feature, share = feature_at(buffer, gaps.node[i]), buffer.share[gaps.node[i]] / WHOLE_GAP
+        middle = gaps.middle[i] = (
+            centres.values[gaps.low[i]] * (1 - share) + centres.values[gaps.high[i]] * share
+        )
         gaps.cell[i] = cell_at(centres, feature, middle)
         prefetch(centres.n_below, gaps.cell[i])
     for i in range(count):
         feature = feature_at(buffer, gaps.node[i])
         gaps.low[i], gaps.high[i] = narrowed(centres, feature, gaps.cell[i], gaps.low[i], gaps.high[i])
         prefetch(centres.values, gaps.low[i])
+
+
+@step
+def _raise_lows_to_middles(centres: SearchGrids, gaps: Gaps, count: int) -> None:
+    for first in range(0, count, LANES):
+        low, high = load(gaps.low, first), load(gaps.high, first)
+        size = where(lane_numbers() < count - first, maximum(high - low, 0), 0)
+        store(gaps.low, first, last_at_most_in_lanes(centres.values, low, size, load(gaps.middle, first)))
 
 
 @step
@@ -86,7 +115,7 @@ def place_thresholds(buffer: TreeBuffer, centres: SearchGrids, gaps: Gaps, impor
             gaps.node[count] = node
             count += not is_leaf_at(buffer, node)
         _find_middles(buffer, centres, gaps, count)
+        _raise_lows_to_middles(centres, gaps, count)
         for i in range(count):
             first = centres.value_start[feature_at(buffer, gaps.node[i])]
-            middle_rank = last_at_most(centres.values, gaps.low[i], gaps.high[i], gaps.middle[i]) - first
-            _finish_split(buffer, gaps.node[i], middle_rank, importances)
+            _finish_split(buffer, gaps.node[i], gaps.low[i] - first, importances)

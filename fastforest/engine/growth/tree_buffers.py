@@ -20,7 +20,8 @@ SIZES_STRIDE = 16  # so that no two workers count in one cache line
 class TreeBuffer(NamedTuple):
     """Fields of the node table.
 
-    A split still has a gap, from `threshold` to `above`, and a leaf's `gain` is its weight.
+    A split still has a gap, from `threshold` to `above`, with the `share` of it at which to cut.
+    A leaf's `gain` is its weight.
     """
 
     sizes: Pointer
@@ -28,6 +29,7 @@ class TreeBuffer(NamedTuple):
     feature_code: Pointer
     threshold: Pointer
     above: Pointer
+    share: Pointer
     saw_missing: Pointer
     gain: Pointer
     leaf_rows: Pointer
@@ -42,7 +44,7 @@ def new_buffers(n_trees: int, max_leaves: int, max_values: int, n_pieces: int = 
     """Return room for a batch of trees, a row each. Memory that no tree reaches is never touched."""
     nodes = (
         np.empty((n_trees, 2 * max_leaves), kind)
-        for kind in (CHILD, np.int32, RANK, RANK, np.bool_, np.float64)
+        for kind in (CHILD, np.int32, RANK, RANK, np.uint16, np.bool_, np.float64)
     )
     leaves = (np.empty((n_trees, max_leaves), kind) for kind in (ROW, WEIGHT, np.float32, np.int32))
     values = (np.empty((n_trees, max_values), kind) for kind in (np.float64, np.int32))
@@ -58,6 +60,7 @@ def buffer_from(buffer: TreeBuffer, piece: int, leaf: int, value: int) -> TreeBu
         buffer.feature_code + 2 * leaf,
         buffer.threshold + 2 * leaf,
         buffer.above + 2 * leaf,
+        buffer.share + 2 * leaf,
         buffer.saw_missing + 2 * leaf,
         buffer.gain + 2 * leaf,
         buffer.leaf_rows + leaf,
@@ -74,6 +77,14 @@ def copy_items(source: Pointer, target: Pointer, size: int) -> None:
     """Copy a run of elements."""
     for i in range(size):
         target[i] = source[i]
+
+
+@step
+def copy_split(source: TreeBuffer, old: int, target: TreeBuffer, new: int) -> None:
+    """Copy all of a node but its link to its children or its leaf."""
+    target.feature_code[new], target.gain[new] = source.feature_code[old], source.gain[old]
+    target.threshold[new], target.above[new] = source.threshold[old], source.above[old]
+    target.share[new], target.saw_missing[new] = source.share[old], source.saw_missing[old]
 
 
 @step

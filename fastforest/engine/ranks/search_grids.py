@@ -80,6 +80,14 @@ def _build(grids: SearchGrids, feature: int, worker: int) -> None:
     grids.n_halvings[feature] = n_halvings
 
 
+def single_cell_grids(value_start: np.ndarray, values: np.ndarray) -> SearchGrids:
+    """Return grids that cost nothing to build, and narrow no search."""
+    n_values, zeros = np.diff(value_start) - 1, np.zeros(len(value_start) - 1)
+    n_below = np.column_stack([zeros, n_values]).astype(np.uint16).ravel()
+    cell_start, n_halvings = 2 * np.arange(len(value_start)), np.frexp(n_values)[1].astype(np.int64)
+    return SearchGrids(as_input(value_start), as_input(values), cell_start, n_below, zeros, zeros, n_halvings)
+
+
 def build_search_grids(value_start: np.ndarray, values: np.ndarray, n_workers: int = 1) -> SearchGrids:
     """Build grids for runs of 1 to 65,535 sorted values."""
     n_features = len(value_start) - 1

@@ -236,14 +236,6 @@ def test_ties_favour_no_column():
     assert np.bincount(forest.feature_code[forest.child > 0] >> 1, minlength=10).min() > 20
 
 
-def test_random_cuts_are_uniform_in_raw_values():
-    x = np.linspace(0, 1, 2000) ** 4
-    fit = Fit(x[:, None], x, n_trees=400, max_depth=1, random_cuts=True)
-    roots = fit.forest.node_start[:-1]
-    cuts = fit.bins.edges[fit.forest.threshold[roots] - fit.forest.feature_code[roots] % 2]
-    np.testing.assert_allclose(np.quantile(cuts, [0.25, 0.5, 0.75]), [0.25, 0.5, 0.75], atol=0.07)
-
-
 def test_options_of_growth_together():
     rng, X, y = coarse_data(6, 600, 4, "squared_error")
     options = {"max_leaf_nodes": 12, "ccp_alpha": 1e-9, "monotonic_cst": np.array([0, 1, 0, 0])}

@@ -5,7 +5,14 @@ from typing import NamedTuple
 from numba import int64
 
 from fastforest.engine.growth.parts.handover import is_handed_over, piece_of, read_part
-from fastforest.engine.growth.tree_buffers import N_LEAVES, N_NODES, N_VALUES, TreeBuffer, copy_items
+from fastforest.engine.growth.tree_buffers import (
+    N_LEAVES,
+    N_NODES,
+    N_VALUES,
+    TreeBuffer,
+    copy_items,
+    copy_split,
+)
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.threads import Kernel
@@ -33,9 +40,7 @@ class SpliceJob(NamedTuple):
 @step
 def _copy_node(piece: TreeBuffer, node: int, buffer: TreeBuffer, place: Place) -> None:
     at = place.first_node + node - 1 if node else place.root
-    buffer.feature_code[at], buffer.threshold[at] = piece.feature_code[node], piece.threshold[node]
-    buffer.above[at], buffer.saw_missing[at] = piece.above[node], piece.saw_missing[node]
-    buffer.gain[at] = piece.gain[node]
+    copy_split(piece, node, buffer, at)
     if is_leaf_at(piece, node):
         set_leaf(buffer, at, place.first_leaf + leaf_at(piece, node))
     else:

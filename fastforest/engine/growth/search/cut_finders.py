@@ -1,39 +1,39 @@
 """Choose how to search a tile: exactly in tiny nodes, by histogram in others, or at random.
 
 Tiny nodes and random cuts reuse the histogram by first rewriting ranks as *keys*: a row's place
-within the node, or its side of the cut. The commonest tiny nodes take the shortcut in `pairs`.
+within the node, or its side of the cut. The commonest cases take the shortcuts in `pairs` and
+`random_cuts`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
 
 from fastforest.engine.criteria.moments import is_squared_error, slots_for
-from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.engine.growth.search.histogram import Histogram, Search, add_rows
+from fastforest.engine.dtypes import MISSING, RANK, WHOLE_GAP
+from fastforest.engine.growth.search.histogram import Histogram, Search, add_rows, has_whole_sums
 from fastforest.engine.growth.search.pairs import MAX_WEIGHT, count_below, search_pairs
+from fastforest.engine.growth.search.random_cuts import draw_cuts, score_without_histogram
 from fastforest.engine.growth.search.scan import Cuts, best_cuts, better_cuts, no_cuts
 from fastforest.engine.growth.search.slots import divide_span, widest
 from fastforest.engine.growth.search.tile import Candidates, Span, ranks_at, span_of
-from fastforest.engine.ranks.search_grids import SearchGrids, cell_at, narrowed
+from fastforest.engine.ranks.search_grids import SearchGrids
 from fastforest.engine.runtime.compiling import step, variant
 from fastforest.engine.runtime.pointers import Pointer
-from fastforest.engine.runtime.randomness import derive, uniform
+from fastforest.engine.runtime.randomness import derive
 from fastforest.engine.runtime.simd.lanes import (
     LANES,
     Lanes,
     convert,
-    lane,
     lane_numbers,
-    lowest_bit,
     mask_bits,
     maximum,
     minimum,
     spread,
     where,
 )
-from fastforest.engine.runtime.simd.transfers import gather, store
+from fastforest.engine.runtime.simd.shuffles import twice
+from fastforest.engine.runtime.simd.transfers import load_pairs, store
 
 EXACT_ROWS = 24
 """Nodes of up to this many rows are searched exactly."""
@@ -72,6 +72,13 @@ def _search_histogram(search: Search, tile: Pointer, span: Span, histogram: Hist
 
 
 @step
+def _is_plain(search: Search, span: Span) -> bool:
+    """Tell whether a weight and a moment on each side of a cut are all that its score depends on."""
+    has_missing = mask_bits((span.top == MISSING) & (lane_numbers() < search.n_lanes))
+    return is_squared_error(search.criterion, search.summary) and not has_missing
+
+
+@step
 def _write_places(tile: Pointer, size: int, keys: Pointer) -> Span:
     for i in range(size):
         ranks = ranks_at(tile, i)
@@ -99,6 +106,13 @@ def _zoom_in(tile: Pointer, size: int, keys: Pointer, first: Lanes, last: Lanes)
     return span_of(keys, size)
 
 
+@step
+def _write_sides(tile: Pointer, size: int, keys: Pointer, cuts: Lanes) -> None:
+    for at in range(0, size * LANES, 2 * LANES):
+        ranks = load_pairs(tile, at)
+        store(keys, at, where(ranks == MISSING, ranks, minimum(ranks - minimum(ranks, cuts), 1)))
+
+
 @variant
 def find_cuts(
     cut_finder: CutFinder,
@@ -112,9 +126,8 @@ def find_cuts(
     """Return a cut for each lane of a tile."""
     size, keys = search.rows.size, tile
     if size <= EXACT_ROWS:
-        has_missing = mask_bits((span.top == MISSING) & (lane_numbers() < search.n_lanes))
         can_pack = search.has_whole_weights and search.summary.weight <= MAX_WEIGHT
-        if is_squared_error(search.criterion, search.summary) and can_pack and not has_missing:
+        if can_pack and _is_plain(search, span):
             return search_pairs(search, tile, cut_finder.histogram.cell_words)
         keys, span = cut_finder.keys, _write_places(tile, size, cut_finder.keys)
     refines = depth < _REFINED_DEPTH and size <= REFINED_ROWS
@@ -134,29 +147,6 @@ def find_cuts(
     return cuts
 
 
-@step
-def _draw_ranks(centres: SearchGrids, candidates: Candidates, span: Span, seed: int) -> Lanes:
-    varies, value = (span.low < span.high) & (lane_numbers() < candidates.size), spread(0.0)
-    low, size, lanes = spread(int64(0)), spread(int64(0)), mask_bits(varies)
-    while lanes:
-        k, lanes = lowest_bit(lanes), lanes & (lanes - 1)
-        feature, is_own = int64(lane(candidates.features, k)), lane_numbers() == k
-        first, share = centres.value_start[feature], uniform(seed, feature)
-        start, stop = first + lane(span.low, k), first + lane(span.high, k)
-        drawn = centres.values[start] * (1 - share) + centres.values[stop] * share
-        start, stop = narrowed(centres, feature, cell_at(centres, feature, drawn), start, stop)
-        value = where(is_own, drawn, value)
-        low = where(is_own, start, low)
-        size = where(is_own, max(stop - start, 0), size)
-    while mask_bits(size > 1):  # all lanes bisect together, so that their cache misses overlap
-        middle = low + (size >> 1)
-        low, size = where(gather(centres.values, middle) <= value, middle, low), size - (size >> 1)
-    # Where there is one value, only missingness can split.
-    return where(
-        varies, convert(low - gather(centres.value_start, candidates.features), np.int32), MISSING - 1
-    )
-
-
 @find_cuts.register(RandomCutFinder)
 def _cut_at_random(
     cut_finder: RandomCutFinder,
@@ -167,11 +157,10 @@ def _cut_at_random(
     seed: int,
     depth: int,
 ) -> Cuts:
-    drawn = _draw_ranks(cut_finder.centres, candidates, span, derive(seed, _CUT_STREAM))
-    for i in range(search.rows.size):
-        ranks = ranks_at(tile, i)
-        side = 0 - convert(ranks > drawn, np.int32)
-        store(cut_finder.keys, i * LANES, convert(where(ranks == MISSING, ranks, side), RANK))
+    drawn = draw_cuts(cut_finder.centres, candidates, tile, search.rows.size, span, derive(seed, _CUT_STREAM))
+    if _is_plain(search, span) and has_whole_sums(search):
+        return score_without_histogram(search, tile, drawn, cut_finder.histogram.block)
+    _write_sides(tile, search.rows.size, cut_finder.keys, twice(convert(drawn, RANK)))
     zero = spread(np.int32(0))
     cuts, _ = _search_histogram(search, cut_finder.keys, Span(zero, zero + 1, span.top), cut_finder.histogram)
     rank = where(cuts.rank == 0, drawn, cuts.rank)
@@ -179,11 +168,11 @@ def _cut_at_random(
 
 
 @variant
-def gap_at(cut_finder: CutFinder, cut: int, below: int, above: int) -> tuple[int, int]:
-    """Return the ranks between which the threshold will be placed: those of the rows around the cut."""
-    return below, above
+def share_of_gap(cut_finder: CutFinder, seed: int) -> int:
+    """Return how far across the gap between a split's sides its threshold lies, in parts of `WHOLE_GAP`."""
+    return WHOLE_GAP // 2
 
 
-@gap_at.register(RandomCutFinder)
-def _gap_at_drawn_cut(cut_finder: RandomCutFinder, cut: int, below: int, above: int) -> tuple[int, int]:
-    return cut, cut + 1
+@share_of_gap.register(RandomCutFinder)
+def _random_share_of_gap(cut_finder: RandomCutFinder, seed: int) -> int:
+    return derive(derive(seed, _CUT_STREAM), 0) & (WHOLE_GAP - 1)

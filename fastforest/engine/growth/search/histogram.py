@@ -103,7 +103,8 @@ def _as_amounts(bits: Lanes, is_whole: bool) -> Lanes:
 
 
 @step
-def _write_pairs(search: Search, first: int, count: int, block: Block, is_whole: bool) -> None:
+def write_pairs(search: Search, first: int, count: int, block: Block, is_whole: bool) -> None:
+    """Write the weight and the moment of `count` rows to a block, as integers or as the bits of floats."""
     _, inverse = moment_units(search.summary)
     for i in range(0, count, LANES):
         weights, moments = load(search.rows.weight, first + i), load(search.rows.moment, first + i)
@@ -133,7 +134,7 @@ def _add_block(
     block, criterion, n_lanes = histogram.block, search.criterion, search.n_lanes
     note_slots(criterion, first, count, block.places)
     if not channels_sum_to_weight(criterion, search.summary):
-        _write_pairs(search, first, count, block, is_whole)
+        write_pairs(search, first, count, block, is_whole)
         add_all(
             Additions(histogram.cell_pairs + LANES, block.places, block.pairs, None, count), n_lanes, is_whole
         )
@@ -181,16 +182,19 @@ def move_strips(source: Pointer, target: Pointer, size: int, stride: int) -> Non
 
 
 @step
+def has_whole_sums(search: Search) -> bool:
+    """Tell whether a node is summed in integers."""
+    is_light = search.summary.weight <= _MOST_WHOLE_WEIGHT
+    return search.has_whole_weights & is_light & has_whole_amounts(search.criterion)
+
+
+@step
 def add_rows(search: Search, slots: Slots, tile: Pointer, histogram: Histogram) -> Layout:
     """Fill the planes. The first strip of each is left empty, for missing values to move to."""
     plane, n_rows = (slots.size + 2) * STRIP, search.rows.size
     channels_at = plane * (1 + (search.limits.min_rows > 1))
     layout = Layout(plane, channels_at, channels_at + plane * ((search.summary.n_channels + 1) >> 1))
-    is_whole = (
-        search.has_whole_weights
-        & (search.summary.weight <= _MOST_WHOLE_WEIGHT)
-        & has_whole_amounts(search.criterion)
-    )
+    is_whole = has_whole_sums(search)
     sums_in_parts = n_rows > _ROWS_PER_SUM and not is_whole
     _clear(histogram.cells, layout.size)
     if sums_in_parts:

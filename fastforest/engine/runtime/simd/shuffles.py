@@ -13,7 +13,7 @@ from fastforest.engine.runtime.pointers import address
 from fastforest.engine.runtime.simd.lanes import I32, LANES, Lanes, LanesType, lane_indices
 
 
-def _splitter(first: range, second: range) -> Any:
+def _splitter(first: Iterable[int], second: Iterable[int]) -> Any:
     @intrinsic
     def split(_: Any, pairs: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -42,6 +42,9 @@ join, halves = _joiner(range(2 * LANES)), _splitter(range(LANES), range(LANES, 2
 zip_lanes = _joiner(k // 2 + k % 2 * LANES for k in range(2 * LANES))
 unzip = _splitter(range(0, 2 * LANES, 2), range(1, 2 * LANES, 2))
 """Make a pair of each lane of two vectors, and take the pairs apart."""
+
+doubled_halves = _splitter([*range(LANES // 2)] * 2, [*range(LANES // 2, LANES)] * 2)
+"""Return the first half of a vector twice over, and likewise the second."""
 
 
 def _compress(context: Any, builder: Any, words: Any, bits: Any, size: int) -> Any:
