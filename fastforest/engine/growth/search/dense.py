@@ -34,6 +34,7 @@ _LINE = 32  # ranks in a cache line
 _AS_THEY_LIE, _GATHER = 0, -1  # the ways to read a row, besides shuffling a number of loads
 _CACHED_ROWS = 256  # a node this small was read a moment ago, as part of its parent
 _COPY_BYTES = 2**21, 2**18  # what a core can count on in the last cache, and in its own
+_LARGEST_COPY_BYTES = 2**24  # in a huge matrix, even a copy that outgrows the cache saves misses
 _COLUMN_BYTES = 2**22, 2**28  # a smaller matrix stays in the cache, and a larger is too large to hold twice
 _ROWS_PER_COLUMN_READ = 24  # a node with a smaller share of the rows would use little of a column
 
@@ -100,9 +101,9 @@ def new_dense(ranks: np.ndarray, max_rows: int, copies_rows: bool, spare_bytes: 
         columns, column_rows = transposed([ranks], n_workers).ravel(), n_rows // _ROWS_PER_COLUMN_READ
     # No copied row straddles more cache lines than it must.
     stride = 1 << (n_features - 1).bit_length() if n_features < _LINE else -(-n_features // _LINE) * _LINE
+    sizes = max(_COPY_BYTES[0], min(_LARGEST_COPY_BYTES, ranks.nbytes // 32)), _COPY_BYTES[1]
     large, small = (
-        min(column_rows, size // (2 * stride)) * (copies_rows and ranks.nbytes > 4 * size)
-        for size in _COPY_BYTES
+        min(column_rows, size // (2 * stride)) * (copies_rows and ranks.nbytes > 4 * size) for size in sizes
     )
     copies = Copies(
         scratch(n_workers, (large + small + 2 * _WINDOW) * stride * copies_rows, RANK, np.empty),
