@@ -11,12 +11,15 @@ from fastforest.engine.ordering import argsort
 from fastforest.engine.runtime.compiling import keep_apart, step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
 from fastforest.engine.runtime.randomness import derive
+from fastforest.engine.runtime.simd.lanes import LANES, lowest_bit, mask_bits
+from fastforest.engine.runtime.simd.transfers import load
 from fastforest.engine.runtime.threads import Kernel
 
 WEIGHT, SQUARE_WEIGHT, MOMENT, SQUARES, N_SUMS = range(5)
 """A level's sums, which lie side by side: of weights, squared weights, targets and squared targets."""
 
 FENCE_SAMPLE = 256
+_ROWS_PER_MASK = 64
 _TAIL_ROWS, _FEW_TAIL_ROWS = 32, 8  # one row in so many may be an outlier: of all, and of the unusual ones
 
 
@@ -98,6 +101,25 @@ def find_fences(job: FenceJob, tree: int, worker: int) -> None:
 
 
 @step
+def _in_bag(weights: Pointer, size: int) -> int:
+    """Return a bit for each of a few rows that has weight, so that no branch has to guess which do."""
+    bits, whole = int64(0), size & -LANES
+    for first in range(0, whole, LANES):
+        bits |= mask_bits(load(weights, first) > 0) << first
+    for row in range(whole, size):
+        bits |= int64(weights[row] > 0) << row
+    return bits
+
+
+@step
+def _add_row(own: Pointer, weight: float, target: float) -> None:
+    own[WEIGHT] += weight
+    own[SQUARE_WEIGHT] += weight * weight
+    own[MOMENT] += weight * target
+    own[SQUARES] += weight * target * target
+
+
+@step
 def sum_levels(
     rows: Rows, tree: int, feature: int, output: int, seed: int, sums: Pointer, n_levels: int
 ) -> None:
@@ -111,19 +133,18 @@ def sum_levels(
     while weights[first_in_bag] == 0:
         first_in_bag += 1
     centre = min(max(np.float64(targets[first_in_bag * rows.n_outputs]), low), high)
-    for row in range(rows.n_rows):
-        level, weight = int64(codes[row * rows.matrix.n_features]), np.float64(weights[row])
-        target = np.float64(targets[row * rows.n_outputs])
-        if has_many_classes:
-            target = np.float64(derive(seed, int64(target)) & 255) / 128
-        else:
-            target = min(max(target, low), high) - centre
-        if level != MISSING:
-            own = sums + N_SUMS * level
-            own[WEIGHT] += weight
-            own[SQUARE_WEIGHT] += weight * weight
-            own[MOMENT] += weight * target
-            own[SQUARES] += weight * target * target
+    for first in range(0, rows.n_rows, _ROWS_PER_MASK):
+        in_bag = _in_bag(weights + first, min(_ROWS_PER_MASK, rows.n_rows - first))
+        while in_bag:
+            row, in_bag = first + lowest_bit(in_bag), in_bag & (in_bag - 1)
+            level = int64(codes[row * rows.matrix.n_features])
+            target = np.float64(targets[row * rows.n_outputs])
+            if has_many_classes:
+                target = np.float64(derive(seed, int64(target)) & 255) / 128
+            else:
+                target = min(max(target, low), high) - centre
+            if level != MISSING:
+                _add_row(sums + N_SUMS * level, np.float64(weights[row]), target)
 
 
 @step
