@@ -8,12 +8,13 @@ threshold.
 import numpy as np
 
 from fastforest.data.ranks.bins import Bins
+from fastforest.engine.ranks.binning import ClashJob, mark_clashes
 from fastforest.engine.ranks.inputs import Features
+from fastforest.engine.runtime.pointers import as_input
 
 
 def find_clashes(bins: Bins, features: Features) -> np.ndarray:
     """Return the places of the clashes among the edges."""
-    with np.errstate(over="ignore"):
-        rounded = features.centres.astype(np.float32)
-    edges = bins.edges[:-1]
-    return np.flatnonzero((rounded[:-1] > edges) | ((rounded[1:] <= edges) & (edges < np.inf)))
+    is_clash = np.empty(len(bins.edges) - 1, bool)
+    mark_clashes(ClashJob(as_input(bins.edges), as_input(features.centres), is_clash, len(is_clash)), 1)
+    return np.flatnonzero(is_clash)

@@ -76,18 +76,24 @@ def learn_bins(
         run.clear()
     lowest, highest, n_bins = bound_bins(run, n_workers)
     bound_start = np.arange(len(n_bins)) * lowest.shape[1]
-    return bins_between(lowest.ravel(), highest.ravel(), bound_start, n_bins, n_levels)
+    return bins_between(lowest.ravel(), highest.ravel(), bound_start, n_bins, n_levels, n_workers)
 
 
 def bins_between(
-    lowest: np.ndarray, highest: np.ndarray, bound_start: np.ndarray, n_bins: np.ndarray, n_levels: np.ndarray
+    lowest: np.ndarray,
+    highest: np.ndarray,
+    bound_start: np.ndarray,
+    n_bins: np.ndarray,
+    n_levels: np.ndarray,
+    n_workers: int = 1,
 ) -> tuple[Bins, Features]:
     """Return bins from the lowest and highest value of each, which for a feature begin at `bound_start`."""
     if np.any((n_levels > 0) & (n_levels != n_bins)):
         raise ValueError("The data changed while it was being read: a column's levels differ.")
     start = starts_of(n_bins)
     edges, centres = np.empty(start[-1]), np.empty(start[-1])
-    binning.place_edges(binning.EdgeJob(lowest, highest, bound_start, start, edges, centres), len(n_bins))
+    job = binning.EdgeJob(lowest, highest, bound_start, start, edges, centres)
+    binning.place_edges(job, len(n_bins), min(n_workers, 1 + len(edges) // _CELLS_PER_WORKER))
     return Bins(start, edges), Features(start, centres, n_levels)
 
 

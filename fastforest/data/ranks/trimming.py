@@ -10,7 +10,6 @@ from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins
 from fastforest.data.ranks.recoding import Encoding, described_columns, last_integers, level_edges, with_edges
 from fastforest.engine.growth.categories.levels import LEAST_IDENTIFIERS
-from fastforest.engine.ordering import starts_of
 from fastforest.engine.trees.forest import Forest
 from fastforest.engine.trees.renumbering import used_edges
 
@@ -31,7 +30,8 @@ def trim(encoding: Encoding, is_used: np.ndarray, columns: Mapping[int, Column])
     schema, start = encoding.schema, encoding.bins.edge_start
     is_kept = is_used.copy()
     is_kept[start[1:] - 1] = True
-    bins = Bins(starts_of(np.add.reduceat(is_kept, start[:-1], dtype=np.int64)), encoding.bins.edges[is_kept])
+    kept = np.flatnonzero(is_kept)
+    bins = Bins(kept.searchsorted(start), encoding.bins.edges[kept])
     described, inner_edges = {}, {}
     for index, feature, column in described_columns(schema):
         if index in columns:

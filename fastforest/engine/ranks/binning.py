@@ -110,3 +110,20 @@ def place_edges(job: EdgeJob, feature: int, worker: int) -> None:
         # The middle of two adjacent floats may round onto the upper one.
         job.edges[first + i] = middle if below <= middle < above else below
     job.edges[first + n_bins - 1] = np.inf
+
+
+class ClashJob(NamedTuple):
+    """All features' edges and centres, end to end, and a flag for each edge but the last."""
+
+    edges: Pointer
+    centres: Pointer
+    is_clash: Pointer
+    n_flags: int
+
+
+@Kernel
+def mark_clashes(job: ClashJob, task: int, worker: int) -> None:
+    """Flag the edges that rounding to float32 would carry a neighbouring centre across."""
+    for i in range(job.n_flags):
+        below, edge, above = np.float32(job.centres[i]), job.edges[i], np.float32(job.centres[i + 1])
+        job.is_clash[i] = (below > edge) | ((above <= edge) & (edge < np.inf))

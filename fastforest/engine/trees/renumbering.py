@@ -13,6 +13,8 @@ from numba import int64
 from fastforest.engine.dtypes import MISSING, RANK
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, as_input, pick
+from fastforest.engine.runtime.simd.lanes import LANES, convert, spread
+from fastforest.engine.runtime.simd.transfers import load, store
 from fastforest.engine.runtime.threads import Kernel
 from fastforest.engine.trees.forest import Forest
 from fastforest.engine.trees.nodes import Routes, feature_at, is_leaf_at, last_left_rank_at, missing_left_at
@@ -61,11 +63,18 @@ class _MergeJob(NamedTuple):
 
 @Kernel
 def _merge(job: _MergeJob, feature: int, worker: int) -> None:
-    edges, rank, value = job.edges + job.edge_start[feature], int64(0), job.start[feature]
-    while value < job.start[feature + 1]:
+    edges, rank = job.edges + job.edge_start[feature], int64(0)
+    start, stop = job.start[feature], job.start[feature + 1]
+    rest = stop - (stop - start) % LANES
+    for first in range(start, rest, LANES):  # eight values share each mispredicted branch
+        values, ranks = load(job.values, first), spread(np.int32(rank))
+        while edges[rank] < job.values[first + LANES - 1]:
+            ranks, rank = ranks - convert(values > edges[rank], np.int32), rank + 1
+        store(job.ranks, first, convert(ranks, RANK))
+    for value in range(rest, stop):
+        while edges[rank] < job.values[value]:
+            rank += 1
         job.ranks[value] = rank
-        is_below = edges[rank] < job.values[value]
-        rank, value = rank + is_below, value + 1 - is_below
 
 
 def rank_sorted(

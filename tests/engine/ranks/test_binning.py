@@ -10,6 +10,7 @@ from fastforest.engine.dtypes import MISSING
 from fastforest.engine.ordering import starts_of
 from fastforest.engine.ranks.binning import MAX_BINS
 from fastforest.engine.ranks.ranking import GROUP
+from fastforest.model.float32 import find_clashes
 
 
 def learn(*blocks):
@@ -90,3 +91,8 @@ def test_sparse_input_gets_the_bins_and_ranks_of_its_dense_form():
     bins = learn_sparse_bins(sparse.csr_array(X), 1)[0]
     np.testing.assert_array_equal(bins.edges, learn(X).edges)
     np.testing.assert_array_equal(rank(sparse.csr_array(X), bins), rank(X, bins))
+
+
+def test_an_edge_clashes_where_rounding_carries_a_value_across_it():
+    X = np.array([[0.0], [1 + 2e-9], [1 + 4e-9], [2 - 4e-9], [2 - 2e-9], [3.0]])
+    assert find_clashes(*learn_bins([X], np.zeros(1, np.int64), 1)).tolist() == [1, 3]

@@ -18,3 +18,14 @@ def test_trees_predict_the_same_in_bins_of_only_their_own_edges():
     assert_array_equal(
         mean_predictions(trees, mapped_rows(fit.ranks, start, rank_map), 1), fit.predict(fit.X)
     )
+
+
+def test_sorted_values_are_ranked_as_a_search_would():
+    rng = np.random.default_rng(0)
+    values = [np.sort(rng.integers(0, 50, size)).astype(float) for size in (1, 7, 8, 9, 100, 30)]
+    edges = [
+        np.append(np.sort(rng.choice(50, size, replace=False)), np.inf) for size in (3, 40, 0, 50, 9, 25)
+    ]
+    value_start, edge_start = (starts_of(np.array(list(map(len, runs)))) for runs in (values, edges))
+    ranks = rank_sorted(value_start, np.concatenate(values), edge_start, np.concatenate(edges), 1)
+    assert_array_equal(ranks, np.concatenate(list(map(np.searchsorted, edges, values))))
