@@ -45,6 +45,8 @@ class Dataset:
         Which of the rows read were kept, if not all.
     left_out : dict of str to list of str
         The "lines", "files" and "columns" of the input that were not used. Lines are given by number only.
+    others : dict of str to ndarray of float64
+        Further numbers for each row, such as its treatment, by role.
     """
 
     schema: Schema
@@ -57,6 +59,7 @@ class Dataset:
     blocks: Callable[[], Iterator[Block]] = field(repr=False)
     kept: np.ndarray | None = None
     left_out: dict[str, list[str]] = field(default_factory=lambda: {"lines": [], "files": [], "columns": []})
+    others: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def read_training(
@@ -70,6 +73,7 @@ def read_training(
     time_parts: bool = True,
     has_weight: Callable[[np.ndarray], np.ndarray | None] | None = None,
     earlier: Schema | None = None,
+    others: dict[str, PerRow] | None = None,
 ) -> Dataset:
     """Check training data and learn its schema.
 
@@ -89,12 +93,14 @@ def read_training(
         Given the targets, may return a mask. The rows outside it get zero weight.
     earlier : Schema, optional
         That of the fit which this one continues. Text is then read as it was, and what was text stays so.
+    others : dict, optional
+        Further numbers for each row, or the names of their columns, by role.
 
     Returns
     -------
     Dataset
     """
-    given = {"y": y, "sample_weight": sample_weight, "groups": groups}
+    given = {"y": y, "sample_weight": sample_weight, "groups": groups, **(others or {})}
     given = {role: value for role, value in given.items() if value is not None}
     source = open_source(X)
     named = targets.columns_by_role(given, source)
@@ -122,6 +128,9 @@ def read_training(
         groups=targets.kept_groups(vectors["groups"], kept) if "groups" in vectors else None,
         blocks=block_maker(features, schema, kept, n_read),
         kept=kept,
+        others={
+            role: targets.kept_numbers(vectors[role], kept, role) for role in others or () if role in given
+        },
         left_out={
             "lines": source.skipped_lines(),
             "files": list(source.skipped_files),

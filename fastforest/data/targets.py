@@ -48,7 +48,7 @@ def read_vectors(
             vectors[role] = from_arrow(table[value], role)._replace(names=[value])
         elif role in named:
             vectors[role] = from_table(table.select(named[role]), role)
-        elif role == "sample_weight" and isinstance(value, Real):
+        elif role in ("sample_weight", "propensity") and isinstance(value, Real):
             vectors[role] = read_vector(np.full(n_rows, value), role)
         else:
             vectors[role] = read_vector(value, role)
@@ -182,22 +182,26 @@ def kept_target(target: Vector, kept: np.ndarray | None) -> np.ndarray:
     return y
 
 
-def kept_weights(weights: Vector, kept: np.ndarray | None) -> np.ndarray:
-    """Return the weights of the rows that stay as float64, refusing impossible ones."""
-    if weights.values.ndim != 1:
-        raise ValueError(f"sample_weight must be 1D, but has the shape {weights.values.shape}.")
-    given = weights.values if weights.missing is None else np.where(weights.missing, np.nan, weights.values)
+def kept_numbers(vector: Vector, kept: np.ndarray | None, role: str) -> np.ndarray:
+    """Return a number for each row that stays, as float64, refusing those that are not finite."""
+    if vector.values.ndim != 1:
+        raise ValueError(f"{role} must be 1D, but has the shape {vector.values.shape}.")
+    given = vector.values if vector.missing is None else np.where(vector.missing, np.nan, vector.values)
     try:
         result = np.asarray(given if kept is None else given[kept], np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must hold numbers: {error}") from None
-    for fault, rows in (
-        ("missing (NaN)", np.isnan(result)),
-        ("negative", result < 0),
-        ("infinite", np.isinf(result)),
-    ):
+        raise ValueError(f"{role} must hold numbers: {error}") from None
+    for fault, rows in (("missing (NaN)", np.isnan(result)), ("infinite", np.isinf(result))):
         if rows.any():
-            raise ValueError(f"sample_weight is {fault} in {count_rows(rows.sum())}.")
+            raise ValueError(f"{role} is {fault} in {count_rows(rows.sum())}.")
+    return result
+
+
+def kept_weights(weights: Vector, kept: np.ndarray | None) -> np.ndarray:
+    """Return the weights of the rows that stay as float64, refusing impossible ones."""
+    result = kept_numbers(weights, kept, "sample_weight")
+    if n_negative := np.count_nonzero(result < 0):
+        raise ValueError(f"sample_weight is negative in {count_rows(n_negative)}.")
     if not result.any():
         raise ValueError("Every sample_weight is zero. At least one weight must be above zero.")
     return result

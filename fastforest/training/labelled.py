@@ -61,6 +61,7 @@ def read_rows(
     sample_weight: PerRow = None,
     groups: PerRow = None,
     earlier: Schema | None = None,
+    **others: PerRow,
 ) -> Dataset:
     """Check training data and learn its schema. `earlier` is that of a fit which this one continues."""
     if y is None:
@@ -74,6 +75,7 @@ def read_rows(
         time_parts=options.time_parts,
         has_weight=partial(rows_with_weight, options.class_weight),
         earlier=earlier,
+        others=others,
     )
 
 
