@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fastforest.data.sources.table import Table
 from fastforest.estimators.boosted import BoostedForestClassifier, BoostedForestRegressor
+from fastforest.estimators.causal_forest import CausalForest
 from fastforest.estimators.imputer import ForestImputer
 from fastforest.estimators.isolation import IsolationForest
 from fastforest.estimators.quantile_forest import RandomForestQuantileRegressor
@@ -40,6 +41,7 @@ __all__ = [
     "AutoForestRegressor",
     "BoostedForestClassifier",
     "BoostedForestRegressor",
+    "CausalForest",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",

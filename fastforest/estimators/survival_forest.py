@@ -1,27 +1,24 @@
 """A forest for right-censored times."""
 
-from typing import ClassVar, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastforest.data.aliases import Data, PerRow
-from fastforest.data.ranks.ranking import training_blocks
 from fastforest.estimators.base import FittedAttribute
 from fastforest.estimators.supervised import SupervisedForest
 from fastforest.model.labelled_rows import read_with_target
 from fastforest.model.model import Model
-from fastforest.model.survival import checked_times, predict_curves, predict_medians
+from fastforest.model.survival import brier_score, predict_curves, predict_medians
 from fastforest.model.tasks import Survival
-from fastforest.model.tasks.brier import brier_times, integrated_brier_score
-from fastforest.model.tasks.survival import events_and_times
-from fastforest.training.options import ForestOptions, Kind
+from fastforest.training.options import Kind, WithoutImpurity
 from fastforest.training.parameters import Description, parameter, with_parameters
 from fastforest.training.rows import Fit
 
 
 @with_parameters
-class RandomSurvivalForest(ForestOptions, SupervisedForest):
+class RandomSurvivalForest(WithoutImpurity, SupervisedForest):
     """A random forest that predicts how long it takes until an event, from right-censored times.
 
     The target is the names of two columns, the event and then the time, or an array with those two
@@ -53,14 +50,9 @@ class RandomSurvivalForest(ForestOptions, SupervisedForest):
         described=Description(
             "bool",
             ["boolean"],
-            "Whether to score each training row's risk in the trees that did not draw it.",
+            "With this, a survival forest estimates each row's risk out of bag, and their concordance.",
         ),
     )
-    # These are no parameters here: nodes have no impurity and no mean, and weigh their rows anew.
-    min_weight_fraction_leaf: ClassVar[float] = 0.0  # type: ignore[misc]
-    min_impurity_decrease: ClassVar[float] = 0.0  # type: ignore[misc]
-    ccp_alpha: ClassVar[float] = 0.0  # type: ignore[misc]
-    monotonic_cst: ClassVar[None] = None  # type: ignore[misc]
 
     event_times_ = FittedAttribute(lambda fit: fit.model.task.event_times.copy())
     oob_prediction_ = FittedAttribute(lambda fit: fit.rows.result("oob_prediction_"))
@@ -138,10 +130,7 @@ class RandomSurvivalForest(ForestOptions, SupervisedForest):
         """
         model = self.model_
         ranks, y, _ = read_with_target(model, X, y, None, self.drop_missing_target)
-        events, observed = events_and_times(y)
-        at = brier_times(observed) if times is None else np.unique(checked_times(times))
-        curves = predict_curves(model, (block for _, block in training_blocks(ranks)), at)
-        return integrated_brier_score(events, observed, at, curves)
+        return brier_score(model, ranks, y, times)
 
     def _suits(self, fit: object) -> bool:
         return isinstance(fit, Fit) and type(fit.model.task) is Survival and len(fit.model.leaf_targets) == 1

@@ -13,10 +13,13 @@ from fastforest.data.ranks.ranking import rank_blocks
 from fastforest.data.sources.source import quoted
 from fastforest.model.decisions import conformal
 from fastforest.model.decisions.drift import Watch
+from fastforest.model.effects.intervals import effect_intervals
 from fastforest.model.model import VALUES_PER_BLOCK, Model, join_rows
 from fastforest.model.quantiles import leaf_blocks, predict_quantiles
+from fastforest.model.tasks import Effect
 
 Columns = dict[str, np.ndarray]
+_OWN_INTERVALS: dict[type, Callable[[Model, np.ndarray, float], np.ndarray]] = {Effect: effect_intervals}
 
 
 class Asked(NamedTuple):
@@ -65,7 +68,8 @@ def _set_columns(model: Model, block: Block, values: np.ndarray, level: float) -
 
 def _interval_columns(model: Model, block: Block, values: np.ndarray, level: float) -> Columns:
     blocks = rank_blocks([block], model.bins, model.n_workers)
-    bounds = join_rows([conformal.intervals(model, ranks, level) for ranks in blocks])
+    intervals = _OWN_INTERVALS.get(type(model.task), conformal.intervals)
+    bounds = join_rows([intervals(model, ranks, level) for ranks in blocks])
     return _by_output(model, ["lower", "upper"], bounds)
 
 

@@ -5,6 +5,7 @@ from fastforest.plot.judging import calibration, lift, precision_recall, residua
 from fastforest.plot.scores import confusion_matrix, importances, oob_curve, search_results
 from fastforest.plot.survival import survival_curves
 from fastforest.plot.trees import tree
+from fastforest.plot.uplift import uplift_curve
 from fastforest.plot.view import embedding
 from fastforest.plot.waterfall import shap_waterfall
 
@@ -24,4 +25,5 @@ __all__ = [
     "shap_waterfall",
     "survival_curves",
     "tree",
+    "uplift_curve",
 ]

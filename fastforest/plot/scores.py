@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.aliases import Data, PerRow
 from fastforest.data.sources.source import generated_names, quoted
-from fastforest.estimators.base import supervised_fit
+from fastforest.estimators.base import model_of
 from fastforest.inspection import OOBCurve
 from fastforest.inspection.labelled import read_labelled
 from fastforest.plot.style import BLUE, GREY, LITERAL, add_legend, axes_or_new, shorten
@@ -42,7 +42,9 @@ def importances(source: object, *, top: int = 20, ax: Axes | None = None) -> Axe
         means, spreads, names = source["importances_mean"], source["importances_std"], source.get("names")
         measure = "Fall in score when shuffled"
     else:
-        fitted = supervised_fit(source).model
+        fitted = model_of(source)
+        if fitted.importances is None:
+            raise TypeError(f"Expected a fitted fastforest forest that has importances, not {fitted.name}.")
         means, spreads, names = np.asarray(fitted.importances), None, fitted.schema.names
         measure = "Share of the decrease in impurity"
     names, shown = names or generated_names(len(means)), np.argsort(-means, kind="stable")[:top][::-1]

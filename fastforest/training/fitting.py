@@ -48,9 +48,8 @@ class Training:
 
     @property
     def held_ranks(self) -> Ranks:
-        """The ranks, for work that needs them all at hand."""
-        assert not isinstance(self.ranks, AbsentRanks)
-        return self.ranks
+        """The ranks, for work that needs them all at hand. Those of a cluster are fetched."""
+        return self.ranks[:] if isinstance(self.ranks, AbsentRanks) else self.ranks
 
     def digests_for(self, model: Model) -> dict[str, str]:
         """Return the digests that these rows have when a model ranks them."""

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from numpy.typing import ArrayLike
 
@@ -99,6 +99,16 @@ class ForestOptions(Options):
     warm_start: bool = False
     max_memory: int | str | None = None
     verbose: int = 0
+
+
+@with_parameters
+class WithoutImpurity(ForestOptions):
+    """A forest whose nodes relabel their rows. They have no impurity and no mean, so these are fixed."""
+
+    min_weight_fraction_leaf: ClassVar[float] = 0.0  # type: ignore[misc]
+    min_impurity_decrease: ClassVar[float] = 0.0  # type: ignore[misc]
+    ccp_alpha: ClassVar[float] = 0.0  # type: ignore[misc]
+    monotonic_cst: ClassVar[None] = None  # type: ignore[misc]
 
 
 @with_parameters

@@ -1,5 +1,7 @@
 """The integrated Brier score of survival curves, with rows weighted for censoring (Graf et al., 1999)."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 _N_TIMES = 100
@@ -26,15 +28,17 @@ def kaplan_meier(
 
 
 def integrated_brier_score(
-    events: np.ndarray, times: np.ndarray, at: np.ndarray, curves: np.ndarray
+    events: np.ndarray, times: np.ndarray, at: np.ndarray, curves: Iterable[np.ndarray]
 ) -> float:
-    """Return the mean squared error of `curves`, of shape (n_rows, len(at)), over the span of `at`."""
+    """Return the mean squared error over the span of `at`. `curves` yields blocks of rows, at those times."""
     # An event is seen if censoring did not come before it, so its weight is read just before its time.
     followed = kaplan_meier(~events, times, np.append(at, np.nextafter(times, -np.inf)), leave_first=True)
     weights = np.divide(1, followed, out=np.zeros_like(followed), where=followed > 0)
-    of_events = events * weights[len(at) :]
-    errors = [
-        np.where(times > time, (1 - alive) ** 2 * weight, alive**2 * of_events).mean()
-        for time, weight, alive in zip(at, weights, curves.T, strict=False)
-    ]
+    of_times, of_events, errors, first = weights[: len(at)], events * weights[len(at) :], np.zeros(len(at)), 0
+    for alive in curves:
+        rows, first = slice(first, first + len(alive)), first + len(alive)
+        squares = np.where(
+            times[rows, None] > at, (1 - alive) ** 2 * of_times, alive**2 * of_events[rows, None]
+        )
+        errors += squares.sum(axis=0) / len(times)
     return float(np.trapezoid(errors, at) / (at[-1] - at[0]) if at[-1] > at[0] else errors[0])
