@@ -69,6 +69,7 @@ def common_calls() -> Iterator[Callable[[], object]]:
     lifetimes = np.column_stack([digits % 2, amounts])
     for rows in X, table:
         yield partial(_predict_survival, ff.RandomSurvivalForest(oob_score=True, **_SMALL), rows, lifetimes)
+        yield partial(_predict_effects, ff.CausalForest(**_SMALL), rows, amounts, random.random(_ROWS) < 0.5)
     for rows in inputs:
         yield partial(_use, ff.IsolationForest(**_SMALL), rows)
         yield partial(_use, ff.UnsupervisedForest(**_SMALL), rows)
@@ -95,6 +96,10 @@ def _predict_survival(model: ff.RandomSurvivalForest, X: Data, y: np.ndarray) ->
     _use(model, X, y)
     model.integrated_brier_score(X, y)
     model.predict_median_time(X)
+
+
+def _predict_effects(model: ff.CausalForest, X: Data, y: np.ndarray, treated: np.ndarray) -> None:
+    model.fit(X, y, treatment=treated).predict_interval(X)
 
 
 def _explain(model: Any, X: Any, y: Any) -> None:

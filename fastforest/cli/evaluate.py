@@ -1,6 +1,7 @@
 """``fastforest evaluate``. The baseline is the best constant answer for the rows being scored."""
 
 import argparse
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,13 @@ from fastforest.data.sources.table import Table
 from fastforest.data.targets import Vector, count_rows, from_arrow, from_table, kept_target
 from fastforest.model.batches import valued_blocks
 from fastforest.model.decisions.judging import evaluate_output
+from fastforest.model.labelled_rows import read_with_target
 from fastforest.model.model import Model
-from fastforest.model.tasks import Supervised
+from fastforest.model.survival import evaluate_curves
+from fastforest.model.tasks import Evaluation, Supervised, Survival
 
 _MOST_JUDGED_CLASSES = 1000  # every row's probabilities are held at once
+_SCORES_OF_LEAVES: dict[type, Callable[..., Evaluation]] = {Survival: evaluate_curves}  # beyond predictions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,11 +40,21 @@ def run(arguments: argparse.Namespace) -> Report:
         raise ValueError(f"Name the {task.n_outputs} column(s) that the model predicts with --target.")
     outputs = _outputs(model, table_of(arguments), names)
     reports = [_score(task, place, output) for place, output in enumerate(outputs)]
+    if evaluate_leaves := _SCORES_OF_LEAVES.get(type(task)):
+        ranks, y, _ = read_with_target(model, table_of(arguments), names, None, drops_missing=True)
+        reports = [_joined(reports[0], evaluate_leaves(model, ranks, y))]
     text = "\n\n".join(report.text for report in reports)
     if facts.n_rows and len(outputs[0].predictions) == facts.n_rows + facts.n_dropped:
         text += "\n\nThe model was fitted on as many rows. If these are the same, the scores are too good."
     return Report(
         reports[0].facts if len(reports) == 1 else {"outputs": [report.facts for report in reports]}, text
+    )
+
+
+def _joined(report: Report, scores: Evaluation) -> Report:
+    baseline = {"baseline": report.facts["baseline"] | scores.facts["baseline"]}
+    return Report(
+        report.facts | scores.facts | baseline, "\n\n".join([report.text, *map(grid, scores.tables)])
     )
 
 

@@ -34,7 +34,12 @@ _ESTIMATORS = {
     for family, prefix in _FAMILIES.items()
     for task, suffix in _TASKS.items()
 }
-_ESTIMATORS["quantile-forest", "regression"] = fastforest.RandomForestQuantileRegressor
+_ESTIMATORS |= {
+    ("quantile-forest", "regression"): fastforest.RandomForestQuantileRegressor,
+    ("random-forest", "survival"): fastforest.RandomSurvivalForest,
+    ("random-forest", "causal"): fastforest.CausalForest,
+}
+_ROLES = "groups", "treatment", "propensity"
 
 
 def _documented_parameters() -> dict[str, list[Description]]:
@@ -65,10 +70,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the data, the columns with a role, and a flag for each of the estimators' parameters."""
     parser.add_argument("--target", required=True, action="append", metavar="COLUMN", help="may be repeated")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    parser.add_argument("--task", choices=_TASKS, help="by default inferred from the target")
+    parser.add_argument(
+        "--task",
+        choices=dict.fromkeys(task for _, task in _ESTIMATORS),
+        help="by default inferred from the target; survival takes two, the event and then the time",
+    )
     parser.add_argument("--estimator", choices=[*_FAMILIES, "quantile-forest"], default="random-forest")
     parser.add_argument("--weight", metavar="COLUMN", help="the weight of each row")
     parser.add_argument("--groups", metavar="COLUMN", help="rows of one group are drawn together")
+    parser.add_argument("--treatment", metavar="COLUMN", help="fit a causal forest for this column's effect")
+    parser.add_argument("--propensity", metavar="COLUMN", help="each row's known chance of treatment")
     parser.add_argument(
         "--keep-rows", action="store_true", help="also save each row's out-of-bag estimate, weight and group"
     )
@@ -76,7 +87,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("parameters", "As in Python. Write lists and dicts as JSON.")
     for name, notes in PARAMETERS.items():
         kind, doc = (
-            "; ".join(note.kind for note in notes),
+            "; ".join(dict.fromkeys(note.kind for note in notes)),
             " ".join(note.doc for note in notes).replace("%", "%%"),
         )
         settings: Facts = {"type": _value, "metavar": "VALUE", "help": f"{kind}. {doc}"}
@@ -92,7 +103,8 @@ def run(arguments: argparse.Namespace) -> Report:
     started, table = time.perf_counter(), table_of(arguments)
     check_output(arguments.output, arguments.data)
     labels = _read_labels(table, arguments.target)
-    task, reason = (arguments.task, None) if arguments.task else infer_task(labels)
+    chosen = arguments.task or ("causal" if arguments.treatment else None)
+    task, reason = (chosen, None) if chosen else infer_task(labels)
     if arguments.estimator == "quantile-forest":
         if labels.dtype.kind not in "iuf" or arguments.task not in (None, "regression"):
             raise ValueError("A quantile forest needs a numeric target, and the task regression.")
@@ -102,7 +114,7 @@ def run(arguments: argparse.Namespace) -> Report:
     if "categorical_features" in arguments:
         arguments.categorical_features = _names_or_positions(arguments.categorical_features, table)
     model = _new_model(arguments, task, labels)
-    roles = {"sample_weight": arguments.weight} | ({"groups": arguments.groups} if arguments.groups else {})
+    roles = {"sample_weight": arguments.weight} | _roles(arguments)
     _fit_with_progress(
         model, table, arguments.target[0] if len(arguments.target) == 1 else arguments.target, roles
     )
@@ -111,6 +123,10 @@ def run(arguments: argparse.Namespace) -> Report:
     model.save(arguments.output, keep_rows=arguments.keep_rows)
     outcome = {"task": task, "task_inferred": bool(reason), "seconds": seconds, "output": arguments.output}
     return Report(outcome | facts, f"{model.summary()}\nFitted in {seconds:.2f} s; saved {arguments.output}")
+
+
+def _roles(arguments: argparse.Namespace) -> dict[str, str]:
+    return {role: column for role in _ROLES if (column := getattr(arguments, role))}
 
 
 def _read_labels(table: Table, names: list[str]) -> np.ndarray:
@@ -129,16 +145,19 @@ def _names_or_positions(words: list[str], table: Table) -> list[str | int]:
 
 
 def _new_model(arguments: argparse.Namespace, task: str, labels: np.ndarray) -> SupervisedForest:
-    estimator = _ESTIMATORS[arguments.estimator, task]
+    if (estimator := _ESTIMATORS.get((arguments.estimator, task))) is None:
+        raise ValueError(f"--estimator {arguments.estimator} does not apply to the task {task}.")
+    if task == "causal" and not arguments.treatment:
+        raise ValueError("The task causal needs --treatment.")
     given = {name: value for name, value in vars(arguments).items() if name in PARAMETERS}
     taken = {*inspect.signature(estimator).parameters, *inspect.signature(estimator.fit).parameters}
-    for name in [*given, *["groups"] * bool(arguments.groups)]:
+    for name in [*given, *_roles(arguments)]:
         if name not in taken:
             raise ValueError(f"{flag(name)} does not apply to {estimator.__name__}.")
     if "class_weight" in given:
         given["class_weight"] = _keyed_by_class(given["class_weight"], labels[:1].T)
     model = estimator(**given)
-    scores_itself = getattr(model, "bootstrap", False) and "oob_score" not in given
+    scores_itself = "oob_score" in taken - set(given) and getattr(model, "bootstrap", True)
     return model.set_params(oob_score=True) if scores_itself else model
 
 

@@ -28,12 +28,15 @@ from fastforest.data.ranks.ranking import rank_training
 from fastforest.engine.growth import Sampler
 from fastforest.engine.ordering import starts_of
 from fastforest.engine.ranks.inputs import Features
+from fastforest.estimators.causal_forest import CausalForest
 from fastforest.estimators.supervised import SupervisedForest, continued_fit
+from fastforest.training.causal.fitting import fit_causal
 from fastforest.training.fitting import Training, fit_forest, recipe_of
 from fastforest.training.labelled import check_options, label, read_rows, sampling_of
+from fastforest.training.options import Options
 from fastforest.training.recipe import Recipe
 
-Estimator = TypeVar("Estimator", bound=SupervisedForest)
+Estimator = TypeVar("Estimator", bound=SupervisedForest | CausalForest)
 
 _SLAB_BYTES_PER_CELL = 10  # a float64 and its rank
 
@@ -53,19 +56,24 @@ def fit(
     sample_weight: PerRow = None,
     groups: PerRow = None,
     *,
+    treatment: PerRow = None,
+    propensity: PerRow = None,
     client: Client | None = None,
 ) -> Estimator:
     """Fit a forest on a Dask cluster, with the same result as ``estimator.fit``, bit for bit.
 
     Parameters
     ----------
-    estimator : random forest, extra trees or decision tree
+    estimator : forest or decision tree that has a target
         It is fitted in place. Every thread of the cluster is used, whatever its `n_jobs`. Its
         `max_memory` is the memory for rows on each worker; None is a quarter of the worker's limit.
+        To fill the leaves of a quantile, survival or causal forest, the client fetches all ranks.
     data : Parquet path, list of paths or Table, or Dask dataframe
         The training rows. The client and every worker must be able to open the paths.
     y, sample_weight, groups : str, Dask series or array-like
         The name of a column of `data`, or a value for each row. `y` may also be a list of names.
+    treatment, propensity : str, Dask series or array-like
+        For a `CausalForest`, as in its `fit`.
     client : distributed.Client, optional
         By default the current client.
 
@@ -74,13 +82,18 @@ def fit(
     estimator
         An ordinary fitted estimator, which needs Dask no more.
     """
-    if not isinstance(estimator, SupervisedForest) or estimator.forest_kind.keeps_targets:
+    if not isinstance(estimator, SupervisedForest | CausalForest):
         raise TypeError(
-            f"Dask can fit random forests, extra trees and decision trees, not a {type(estimator).__name__}."
+            f"Dask can fit forests and decision trees that have a target, not {type(estimator).__name__}."
         )
+    if isinstance(estimator, CausalForest) != (treatment is not None) or (
+        treatment is None and propensity is not None
+    ):
+        raise TypeError("A CausalForest needs a treatment, and no other estimator takes one or a propensity.")
     check_options(estimator)
     with _without_a_worker_thread():
         vectors = {"y": y, "sample_weight": sample_weight, "groups": groups}
+        vectors |= {"treatment": treatment, "propensity": propensity}
         return _fit(estimator, data, vectors, client or get_client())
 
 
@@ -105,19 +118,22 @@ def _fit(estimator: Estimator, data: Data, vectors: dict[str, PerRow], client: C
     slabs = _submit_slabs(client, estimator, source, names, categorical, rows, dataset.n_rows)
     learned = client.map(operator.itemgetter(0), slabs, pure=False)
     ranks = client.map(operator.itemgetter(1), slabs, pure=False)
-    recipe = client.submit(_recipe, blank, rows, learned, pure=False)
+    recipe = None if dataset.others else client.submit(_recipe, blank, rows, learned, pure=False)
     schema, bins, features = _joined(client.gather(learned))
     shape = dataset.n_rows, schema.n_features
     absent = ClusterRanks(client, ranks, recipe, shape, estimator.max_memory)
     training = Training(replace(labelled, dataset=replace(dataset, schema=schema)), bins, features, absent)
     source.require_unchanged()
-    estimator.fit_ = fit_forest(estimator, training, continued_fit(estimator))
+    if isinstance(estimator, CausalForest):
+        estimator.fit_ = fit_causal(estimator, training)
+    else:
+        estimator.fit_ = fit_forest(estimator, training, continued_fit(estimator))
     return estimator
 
 
 def _submit_slabs(
     client: Client,
-    estimator: SupervisedForest,
+    estimator: Options,
     source: SpreadColumns,
     names: list[str],
     categorical: set[int],
@@ -139,7 +155,7 @@ def _submit_slabs(
     return slabs
 
 
-def _read_rows(estimator: SupervisedForest, data: Data, vectors: dict[str, PerRow]) -> Dataset:
+def _read_rows(estimator: Options, data: Data, vectors: dict[str, PerRow]) -> Dataset:
     """Return what is known of the rows apart from their features."""
     return replace(read_rows(estimator, data, **vectors), blocks=list)  # type: ignore[arg-type]
 
@@ -163,7 +179,7 @@ def _joined(slabs: list[_Columns]) -> _Columns:
     return _Columns(schema, Bins(start, edges), Features(start, centres, schema.n_levels))
 
 
-def _recipe(estimator: SupervisedForest, rows: Dataset, slabs: list[_Columns]) -> Recipe:
+def _recipe(estimator: Options, rows: Dataset, slabs: list[_Columns]) -> Recipe:
     schema, _, features = _joined(slabs)
     labelled = label(estimator, replace(rows, schema=schema))
     return recipe_of(estimator, labelled, features, Sampler(**sampling_of(estimator, labelled)))

@@ -58,13 +58,16 @@ def capacity_of(client: Client, max_memory: int | str | None) -> Capacity:
 
 
 class ClusterRanks(AbsentRanks):
-    """Ranks in the futures `slabs`. `recipe` is the workers' own copy of the fit's recipe."""
+    """Ranks in the futures `slabs`. `recipe` is the workers' own copy of the fit's recipe.
+
+    A fit that grows several forests has none, and sends them the recipe of each.
+    """
 
     def __init__(
         self,
         client: Client,
         slabs: list[Future],
-        recipe: Future,
+        recipe: Future | None,
         shape: tuple[int, int],
         max_memory: int | str | None,
     ) -> None:
@@ -95,11 +98,13 @@ class ClusterRanks(AbsentRanks):
                 needs.trees_within(self._capacity.thread_bytes, "max_memory, on each thread,"),
             )
 
+        sent = self._recipe or self._client.scatter(recipe, hash=False, broadcast=True)
+
         def submit(trees: slice, where: Facts) -> Future:
             if matrix is not None:
-                return self._submit(_grow_on_all, self._recipe, matrix, seeds[trees], **where)
-            rows = self._submit(Recipe.drawn_rows, self._recipe, seeds[trees], **where)
-            return self._submit(_grow_on_drawn, self._recipe, rows, self._pieces(rows), seeds[trees], **where)
+                return self._submit(_grow_on_all, sent, matrix, seeds[trees], **where)
+            rows = self._submit(Recipe.drawn_rows, sent, seeds[trees], **where)
+            return self._submit(_grow_on_drawn, sent, rows, self._pieces(rows), seeds[trees], **where)
 
         parts = {}
         for trees, grown in self._deal(submit, _shrinking(len(seeds), len(self._capacity.threads), most)):

@@ -61,6 +61,26 @@ def test_calibration_equals_the_local_one(client, folder):
     assert np.array_equal(answers.compute().iloc[:, 1:], expected)
 
 
+@pytest.mark.parametrize("max_memory", [None, "50kB"])
+def test_forests_whose_leaves_are_filled_afterwards_equal_the_local_ones(client, folder, max_memory):
+    rng, options = np.random.default_rng(0), {"n_estimators": 8, "random_state": 0}
+    flags, times = rng.random(len(TABLE)) < 0.6, rng.integers(0, 50, len(TABLE))
+
+    def both(model, y, **roles):
+        spread = fastforest.dask.fit(clone(model).set_params(max_memory=max_memory), folder, y, **roles)
+        return spread, model.fit(folder, y, **roles)
+
+    pair = both(fastforest.RandomSurvivalForest(max_samples=400, **options), np.column_stack([flags, times]))
+    assert np.array_equal(*(model.predict_survival_function(folder, [9, 30]) for model in pair))
+    pair = both(RandomForestQuantileRegressor(max_samples=400, **options), times)
+    assert np.array_equal(*(model.predict(folder, 0.9) for model in pair))
+    if max_memory is None:  # a causal tree always draws from half of the rows
+        pair = both(fastforest.CausalForest(**options), times, treatment=flags)
+        assert np.array_equal(*(model.predict_interval(folder) for model in pair))
+        effects = fastforest.dask.predict(pair[0], folder).compute()["prediction"]
+        assert np.array_equal(effects, pair[1].predict(folder))
+
+
 def test_columns_with_more_values_than_bins_get_the_local_bins(client, tmp_path):
     """So many columns and rows are binned in two runs, and in float64 only beside the last column."""
     rng = np.random.default_rng(0)
@@ -142,7 +162,8 @@ def test_a_partition_that_comes_back_different_is_refused():
         (REGRESSOR, "amuont", ValueError, "Did you mean 'amount'"),
         (RandomForestRegressor(), "amount", ValueError, "missing in 62 rows"),
         (RandomForestClassifier(max_memory="50kB"), "label", MemoryError, "max_samples"),
-        (RandomForestQuantileRegressor(), "weight", TypeError, "not a RandomForestQuantileRegressor"),
+        (fastforest.IsolationForest(), "weight", TypeError, "not IsolationForest"),
+        (fastforest.CausalForest(), "weight", TypeError, "needs a treatment"),
     ],
 )
 def test_a_bad_fit_is_refused(client, folder, model, y, error, message):
