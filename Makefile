@@ -12,11 +12,12 @@ OLDEST := .venv-oldest
 NEWEST := .venv-newest
 UV := .venv-uv
 WHEEL := .venv-wheel
+PEERS := .venv-peers
 # Where asv runs. Each environment compiles kernels of its own, so one that has run the tests starts sooner.
 ASV ?= $(DEV)
 
 .PHONY: demo test test-oldest test-newest test-bounds test-generic lint docs compare accuracy bench bench-quick
-.PHONY: wheel test-wheel start-up
+.PHONY: survival-causal wheel test-wheel start-up
 
 demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/demo.py $(ARGS)
@@ -70,6 +71,9 @@ compare: $(BENCH)/installed
 accuracy: $(BENCH)/installed
 	$(BENCH)/bin/python -m benchmarks.accuracy $(ARGS)
 
+survival-causal: $(DEV)/installed $(PEERS)/installed
+	$(DEV)/bin/python -m benchmarks.survival_causal --peers $(PEERS)/bin/python $(ARGS)
+
 bench: $(ASV)/installed
 	test -f ~/.asv-machine.json || $(ASV)/bin/asv machine --yes
 	$(ASV)/bin/asv run --python=same --show-stderr $(ARGS)
@@ -99,6 +103,13 @@ $(NEWEST)/installed: RESOLUTION := --resolution highest
 $(OLDEST)/installed $(NEWEST)/installed: pyproject.toml | $(UV)/installed
 	$(UV)/bin/uv venv --quiet --clear --python "$(INTERPRETER)" $(@D)
 	$(UV)/bin/uv pip install --python $(@D) $(RESOLUTION) --editable ".[test,plot,dask,onnx]"
+	touch $@
+
+# These peers need an older Numba than fastforest does.
+$(PEERS)/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check \
+		comprisk==0.8.0 econml==0.17.1 scikit-survival==0.28.0
 	touch $@
 
 $(UV)/installed:

@@ -143,7 +143,7 @@ class Workload:
 
 
 def _encode(column: pa.ChunkedArray) -> np.ndarray:
-    if pa.types.is_string(column.type):
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         column = pc.index_in(column, pc.unique(column).drop_null().sort())
     elif pa.types.is_temporal(column.type):
         # Counting from the earliest moment leaves float32 enough digits to tell minutes apart.

@@ -1,0 +1,1 @@
+"""Survival and causal forests beside comprisk, scikit-survival and EconML."""
