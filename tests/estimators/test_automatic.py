@@ -119,6 +119,13 @@ def test_constraints_reach_the_winner():
     assert np.diff(model.predict_proba(line)[:, 1]).min() > -1e-12
 
 
+def test_a_winning_forest_has_intervals():
+    model = AutoForestRegressor(random_state=0).fit(X[:300], np.column_stack([NUMBERS, -NUMBERS])[:300])
+    assert model.best_estimator_.oob_score_ > 0.7
+    assert np.isfinite(model.predict_interval(X[300:])).all()
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
 def test_when_time_is_up_only_the_first_forest_runs(monkeypatch):
     monkeypatch.setattr(time, "perf_counter", itertools.count(0.0).__next__)
     model = AutoForestRegressor(time_limit=0.5, n_jobs=1, random_state=0).fit(X, NUMBERS)

@@ -57,7 +57,10 @@ def excused(estimator):
     ],
     expected_failed_checks=excused,
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    monkeypatch.setattr(
+        "fastforest.estimators.automatic._BOOSTED", {"boosted": {"max_stages": 20}}
+    )  # quicker
     check(estimator)
 
 

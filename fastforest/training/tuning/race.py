@@ -69,7 +69,8 @@ class Race:
 
     def run_boosted(self, variants: dict[str, BoostedOptions]) -> None:
         """Fit the boosted forests that suit the data, and for which there is time and memory."""
-        if self._training.labelled.task.n_outputs > 1:
+        task = self._training.labelled.task
+        if task.n_outputs > 1 or task.n_classes == (1,):
             return
         for place, (name, options) in enumerate(variants.items()):
             if self._deadline < np.inf:
@@ -119,6 +120,7 @@ class Race:
             return winner.options, winner.fit, board
         affordable = self._seconds(_FOR_WINNER) / winner.seconds * winner.n_trees
         winner.options.n_estimators = int(np.clip(affordable, winner.n_trees, self._trees.winner))
+        winner.options.oob_score = True  # so that any winner has out-of-bag estimates, intervals and sets
         return winner.options, fit_forest(winner.options, self._training), board
 
     def _leaderboard(self, scores: dict[Standing, float]) -> Facts:
