@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from fastforest.data.sources.table import Table
 from fastforest.estimators.boosted import BoostedForestClassifier, BoostedForestRegressor
-from fastforest.estimators.causal_forest import CausalForest
 from fastforest.estimators.imputer import ForestImputer
 from fastforest.estimators.isolation import IsolationForest
 from fastforest.estimators.quantile_forest import RandomForestQuantileRegressor
@@ -15,7 +14,8 @@ from fastforest.estimators.random_forest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.estimators.survival_forest import RandomSurvivalForest
+from fastforest.estimators.relabelled.causal_forest import CausalForest
+from fastforest.estimators.relabelled.survival_forest import RandomSurvivalForest
 from fastforest.io.model_file import load
 
 if TYPE_CHECKING:

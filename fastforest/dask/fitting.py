@@ -28,7 +28,7 @@ from fastforest.data.ranks.ranking import rank_training
 from fastforest.engine.growth import Sampler
 from fastforest.engine.ordering import starts_of
 from fastforest.engine.ranks.inputs import Features
-from fastforest.estimators.causal_forest import CausalForest
+from fastforest.estimators.relabelled.causal_forest import CausalForest
 from fastforest.estimators.supervised import SupervisedForest, continued_fit
 from fastforest.training.causal.fitting import fit_causal
 from fastforest.training.fitting import Training, fit_forest, recipe_of
