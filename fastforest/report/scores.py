@@ -44,7 +44,11 @@ def score_rows(fit: Fit[Supervised], X: Data, y: PerRow) -> Scored:
     rows = choose_rows(ranks, None, min(_MOST_ROWS, max(100, _MOST_CELLS // width)))
     sample = join_rows([block for _, block in training_blocks(take_rows(ranks, rows))])
     if _are_training_rows(fit, ranks, truth):
-        values = Bagged(model.forest, ranks, fit.rows.sampler(), fit.rows.seeds).means(rows, model.n_workers)
+        values = (
+            Bagged(model.forest, ranks, fit.rows.sampler(), fit.rows.seeds)
+            .sums(rows, model.n_workers)
+            .means()
+        )
         if (is_known := ~np.isnan(values[:, 0])).sum() >= LEAST_ROWS:
             return Scored(sample[is_known], truth.take(rows[is_known]), values[is_known], True, False)
     return Scored(

@@ -25,15 +25,21 @@ class RecordEncoder:
         self._cells_of, self._pack = itemgetter(*names, names[0]), struct.Struct(f"{n_features + 1}d").pack
         self._shape = 1, n_features
         described = [(index, column) for index, column in enumerate(columns) if not column.is_plain]
+        self._words = [(index, column.code_of_level, column) for index, column in described if column.is_text]
         # From the right, since a timestamp's parts move the cells after it.
-        self._coders = [(index, _coder(column)) for index, column in reversed(described)]
+        self._coders = [
+            (index, _coder(column)) for index, column in reversed(described) if not column.is_text
+        ]
 
     def __call__(self, record: Facts) -> np.ndarray | None:
         """Return a block of one row, or None."""
         try:
             cells = self._cells_of(record)
-            if self._coders:
+            if self._words or self._coders:
                 cells = list(cells)
+                for index, codes, column in self._words:
+                    code = codes.get(cells[index])
+                    cells[index] = _level(column, (str,), cells[index])[0] if code is None else code
                 for index, coder in self._coders:
                     cells[index : index + 1] = coder(cells[index])
                 cells[-1] = 0.0
@@ -48,7 +54,7 @@ class RecordEncoder:
 
 def _coder(column: Column) -> Callable[[Json], Sequence[float]]:
     if column.kind == "category":
-        return partial(_level, column, (str,) if column.is_text else (int, float))
+        return partial(_level, column, (int, float))
     is_plain_time = column.kind == "timestamp" and not (column.time_zone or column.exact_values)
     return partial(_instant, column) if is_plain_time and not column.reading.date_format else _decline
 

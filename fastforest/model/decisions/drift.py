@@ -7,6 +7,7 @@ counts only if it is large, and also more than two samples of one source would d
 
 import warnings
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,8 @@ _FALSE_ALARMS = 1e-4  # the chance of any, over all columns
 _COMPARISONS_AT_ONCE = 2**22
 _WATCHED_COLUMNS, _WATCHED_ROWS, _LEAST_WATCHED_ROWS = 10, 256, 30
 _IMPORTANT, _GROSS = 0.05, 0.3
+_SCATTER = np.random.default_rng(0).random(2048)
+_watched: WeakKeyDictionary[Profile, Profile] = WeakKeyDictionary()
 
 
 class InputWarning(UserWarning):
@@ -87,7 +90,9 @@ class Watch:
         if self._profile is None or n_rows < _LEAST_WATCHED_ROWS:
             return
         if self._counts is None:
-            self._profile = _most_important(self._model, self._profile)
+            if self._profile not in _watched:
+                _watched[self._profile] = _most_important(self._model, self._profile)
+            self._profile = _watched[self._profile]
             self._counts = np.zeros(self._profile.cuts.shape)
         for ranks in rank_blocks([block[scattered_rows(n_rows, size)]], self._model.bins, 1):
             self._counts += count_below(self._profile, ranks) * (n_rows / size)
@@ -108,13 +113,12 @@ class Watch:
             warnings.warn(message + advice, InputWarning, stacklevel=2)
 
 
-_SCATTER = np.random.default_rng(0).random(_WATCHED_ROWS)
-
-
 def scattered_rows(n_rows: int, size: int) -> np.ndarray:
     """Return a row from each of `size` equal runs. Even steps could keep time with a cycle in the data."""
     bounds = np.arange(size + 1) * n_rows // size
-    return bounds[:-1] + (np.resize(_SCATTER, size) * np.diff(bounds)).astype(np.intp)
+    return bounds[:-1] + (_SCATTER.take(np.arange(size), mode="wrap") * (bounds[1:] - bounds[:-1])).astype(
+        np.intp
+    )
 
 
 def _most_important(model: Model, profile: Profile) -> Profile:

@@ -24,8 +24,8 @@ from fastforest.training.out_of_bag import Sums, bags
 
 _MOST_ROWS = 10_000  # coverage then has a standard error of under half a point
 _ROWS_PER_SIZE = 100
-_OFFSETS = np.array([0.1, 0.3, 1.0, 3.0])  # in units of the mean spread
-_USUAL_LEVEL, _NARROWER = 0.9, 0.97
+_OFFSETS = np.array([0.1, 0.3, 0.6, 1.0, 2.0, 4.0])  # in units of the mean spread
+_USUAL_LEVELS = np.array([0.8, 0.9, 0.95])
 
 
 class Bagged(NamedTuple):
@@ -36,16 +36,16 @@ class Bagged(NamedTuple):
     sampler: Sampler
     seeds: np.ndarray
 
-    def means(
+    def sums(
         self, rows: np.ndarray, n_workers: int, change: Callable[[Forest], Forest] = lambda trees: trees
-    ) -> np.ndarray:
-        """Return the out-of-bag values of chosen rows, after a `change` to each part of the forest."""
+    ) -> Sums:
+        """Return the out-of-bag sums of chosen rows, after a `change` to each part of the forest."""
         ranks, sums = ranks_of(self.ranks, rows), Sums(len(rows), self.forest.n_values, n_workers)
         for first, drawn in bags(self.sampler, self.seeds, n_workers):
             trees = change(self.forest.select(first, first + len(drawn)))
             for part, block in training_blocks(ranks):
                 sums.add(trees, block, part, drawn.take(rows[part], axis=1))
-        return sums.means()
+        return sums
 
 
 def with_errors(
@@ -55,7 +55,8 @@ def with_errors(
     counted, known = counted_rows(truth, values)
     facts = replace(model.facts, oob_scores=further_scores(model.task, counted.encoded, known))
     is_counted = ~np.isnan(values[:, 0]) & (True if truth.weights is None else truth.weights > 0)
-    rows = choose_rows(values if trees is None else trees.ranks, is_counted, _MOST_ROWS)
+    most = _MOST_ROWS // 2 if model.leaf_targets else _MOST_ROWS  # quantiles take several times as long
+    rows = choose_rows(values if trees is None else trees.ranks, is_counted, most)
     if len(rows) < LEAST_ROWS:
         return replace(model, facts=facts, error_scores=None)
     return replace(
@@ -74,9 +75,7 @@ def _scores(
         return _scores_by_answer(misses, model.task.answers(values))
     if model.leaf_targets:
         return conformal.summarise(_outside_bands(model, truth.encoded, trees, rows))
-    spreads = _spreads(values, trees, rows, model.n_workers)
-    offsets = np.array(list(map(_best_offset, misses.T, spreads.T)))
-    return conformal.summarise((misses / (spreads + offsets))[:, None], offsets)
+    return _scores_by_spread(misses, values, trees, rows, model.n_workers)
 
 
 def _scores_by_answer(misses: np.ndarray, answers: np.ndarray) -> ErrorScores:
@@ -88,26 +87,34 @@ def _scores_by_answer(misses: np.ndarray, answers: np.ndarray) -> ErrorScores:
     return conformal.summarise((misses / np.interp(answers, *sizes))[:, None], sizes=sizes)
 
 
-def _spreads(values: np.ndarray, trees: Bagged, rows: np.ndarray, n_workers: int) -> np.ndarray:
-    """Return the standard deviation of the trees that did not draw each row."""
-    centre = conformal.centre_of(trees.forest)
-    return conformal.spread(
-        values, trees.means(rows, n_workers, partial(conformal.squared, centre=centre)), centre
-    )
+def _scores_by_spread(
+    misses: np.ndarray, values: np.ndarray, trees: Bagged, rows: np.ndarray, n_workers: int
+) -> ErrorScores:
+    """Scale errors by the standard deviation of the trees that did not draw each row."""
+    centre, n_all = conformal.centre_of(trees.forest), trees.forest.n_trees
+    sums = trees.sums(rows, n_workers, partial(conformal.squared, centre=centre))
+    n_own = sums.n_trees[:, None]
+    # Only a third of the trees judge a row. They spread less than all would, and their mean errs more.
+    variances = conformal.spread(values, sums.means(), centre) ** 2 * n_own / np.maximum(n_own - 1, 1)
+    spreads = np.sqrt(variances * (1 - 1 / n_all))
+    misses = np.sqrt(np.maximum(misses**2 - variances * (1 / n_own - 1 / n_all), 0))
+    offsets = np.array(list(map(_best_offset, misses.T, spreads.T)))
+    return conformal.summarise((misses / (spreads + offsets))[:, None], offsets)
 
 
 def _best_offset(misses: np.ndarray, spreads: np.ndarray) -> float:
     """Return what to add to the spreads: the more, the less the widths vary.
 
-    It has the best interval score (Gneiting and Raftery, 2007) of those that, on average, make intervals
-    clearly narrower than a single width would be. Failing that, it is the largest.
+    It has the best interval score (Gneiting and Raftery, 2007) of those that make intervals no wider, on
+    average, than a single width would be at any usual level. Failing that, it is the largest.
     """
-    offsets, place = _OFFSETS * (spreads.mean() or 1.0), int(_USUAL_LEVEL * len(misses))
+    offsets, places = _OFFSETS * (spreads.mean() or 1.0), (_USUAL_LEVELS * len(misses)).astype(np.intp)
     scales = spreads + offsets[:, None]
-    margins = scales * np.partition(misses / scales, place)[:, place, None]
-    widths = margins.mean(axis=1)
-    losses = widths + np.maximum(misses - margins, 0).mean(axis=1) / (1 - _USUAL_LEVEL)
-    losses[:-1][widths[:-1] > _NARROWER * np.partition(misses, place)[place]] = np.inf
+    limits = np.sort(misses / scales)[:, places]
+    widths = limits * scales.mean(axis=1, keepdims=True)
+    excess = np.maximum(misses - scales * limits[:, 1:2], 0).mean(axis=1)
+    losses = widths[:, 1] + excess / (1 - _USUAL_LEVELS[1])
+    losses[:-1][(widths[:-1] > np.sort(misses)[places]).any(axis=1)] = np.inf
     return float(offsets[losses.argmin()])
 
 
@@ -117,6 +124,9 @@ def _outside_bands(model: Model, y: np.ndarray, trees: Bagged, rows: np.ndarray)
     nodes = np.concatenate(list(leaf_blocks(replace(model, forest=trees.forest), blocks)))
     for first, drawn in bags(trees.sampler, trees.seeds, model.n_workers):
         nodes[:, first : first + len(drawn)] |= -drawn.take(rows, axis=1).view(np.int8).T
-    bounds = predict_quantiles(model, [nodes], conformal.band_quantiles(conformal.BANDS))
+    # A band of n targets holds n / (n + 1) of its level, and out of bag n is smaller than it will be later.
+    n_own, n_all = np.count_nonzero(nodes >= 0) / len(nodes), nodes.shape[1]
+    bands = conformal.BANDS * (1 + (1 / n_own - 1 / n_all) / trees.forest.leaf_rows.mean())
+    bounds = predict_quantiles(model, [nodes], conformal.band_quantiles(bands.clip(0, 1)))
     lower, upper = bounds.reshape(*y.shape, -1, 2).transpose(3, 0, 2, 1)
     return np.maximum(lower - y[:, None], y[:, None] - upper)

@@ -7,15 +7,15 @@ import numpy as np
 from fastforest.data.aliases import Ranks
 from fastforest.data.ranks.ranking import training_blocks
 from fastforest.data.ranks.recoding import Encoding, rank_map
-from fastforest.engine.dtypes import MISSING, RANK
-from fastforest.model.decisions.drift import count_below
+from fastforest.engine.dtypes import MISSING
+from fastforest.engine.trees.renumbering import mapped_rows
 from fastforest.model.model import Model, TaskT, join_rows
 from fastforest.model.stored import LEAST_ROWS, Profile
 from fastforest.training.decisions.sampling import choose_rows, ranks_of
 from fastforest.training.memory.out_of_core import AbsentRanks
 
 _N_CUTS = 16
-_MOST_CELLS, MOST_ROWS, _ROWS_OF_WIDE_TABLES = 2**16, 2048, 128
+_MOST_CELLS, MOST_ROWS, _ROWS_OF_WIDE_TABLES = 2**15, 2048, 100
 _LEAST_PROFILED = 4 * LEAST_ROWS
 
 
@@ -28,15 +28,15 @@ def with_profile(
     if len(rows) < _LEAST_PROFILED:
         return replace(model, profile=None)
     features = _split_columns(model)
-    sample = join_rows([block[:, features] for _, block in training_blocks(ranks_of(ranks, rows))])
-    is_present = sample != MISSING
-    places = encoding.bins.edge_start[features] + sample * is_present
-    mapped = np.where(is_present, rank_map(encoding, model.encoding, 1)[places], MISSING)
-    columns = np.sort(np.ascontiguousarray(mapped.T, RANK))
-    draft = Profile(len(rows), np.arange(len(features)), _cuts(columns), np.empty(0), np.empty(0))
-    counts = _coarse(count_below(draft, columns.T))
+    mapping = encoding.bins.edge_start, rank_map(encoding, model.encoding, model.n_workers)
+    sample = join_rows([mapped_rows(block, *mapping) for _, block in training_blocks(ranks_of(ranks, rows))])
+    columns = np.ascontiguousarray(sample.take(features, axis=1).T)
+    columns.sort()
+    cuts = _cuts(columns)
     n_rare = _coarse(_count_rare(columns, model.schema.n_levels[features] / ranks.shape[0]) + LEAST_ROWS / 3)
-    return replace(model, profile=replace(draft, features=features, counts=counts, n_rare=n_rare))
+    return replace(
+        model, profile=Profile(len(rows), features, cuts, _coarse(_count_below(columns, cuts)), n_rare)
+    )
 
 
 def _split_columns(model: Model) -> np.ndarray:
@@ -57,6 +57,13 @@ def _cuts(columns: np.ndarray) -> np.ndarray:
     cuts[:, 1:] += (cuts[:, 1:] == cuts[:, :-1]) & (cuts[:, 1:] != MISSING)
     cuts[:, -1] = MISSING
     return cuts
+
+
+def _count_below(columns: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Search all rows of sorted ranks at once, by giving each a range of keys of its own."""
+    numbers = np.arange(len(columns))[:, None]
+    keys = (numbers << 16).astype(np.min_scalar_type(len(columns) << 16))
+    return (keys + columns).ravel().searchsorted(keys + cuts) - numbers * columns.shape[1]
 
 
 def _count_rare(columns: np.ndarray, levels_per_row: np.ndarray) -> np.ndarray:
