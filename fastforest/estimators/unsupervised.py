@@ -27,7 +27,7 @@ from fastforest.model.workers import count_workers
 from fastforest.sklearn_private import Interval
 from fastforest.training.decisions.profiling import MOST_ROWS, with_profile
 from fastforest.training.parameters import Description, check_values, parameter, with_parameters
-from fastforest.training.rows import Fit, TrainingRows
+from fastforest.training.rows import Fit, TrainingRows, mapping_to
 from fastforest.training.settings import count_features, count_rows, forest_seed, tree_seeds
 from fastforest.training.unlabelled.clusters import find_clusters
 
@@ -112,7 +112,8 @@ class UnsupervisedForest(
             type(self).__name__, dataset.schema, bins, forest, task, facts=facts, n_jobs=self.n_jobs
         )
         results = {"embedding_": coordinates(values)[:, :2].copy(), "labels_": task.predict(values)}
-        model = with_profile(model.trimmed(is_new=True), model.encoding, sample, None)
+        trimmed = model.trimmed(is_new=True)
+        model = with_profile(trimmed, mapping_to(trimmed, model.encoding), sample, None)
         self.fit_ = Fit(model, TrainingRows(results=results))
         return self
 

@@ -27,7 +27,15 @@ from fastforest.training.options import Options
 from fastforest.training.out_of_bag import mean_out_of_bag, score_out_of_bag
 from fastforest.training.progress import progress_bar
 from fastforest.training.recipe import Recipe
-from fastforest.training.rows import MIXED_BAGS, Fit, Sampling, TrainingRows, digests_of
+from fastforest.training.rows import (
+    MIXED_BAGS,
+    Fit,
+    RankMapping,
+    Sampling,
+    TrainingRows,
+    digests_of,
+    mapping_to,
+)
 from fastforest.training.settings import resolve_settings, tree_seeds
 from fastforest.training.warm_start import check_same_target, count_new_trees, draws_alike, join_models
 
@@ -51,9 +59,9 @@ class Training:
         """The ranks, for work that needs them all at hand. Those of a cluster are fetched."""
         return self.ranks[:] if isinstance(self.ranks, AbsentRanks) else self.ranks
 
-    def digests_for(self, model: Model) -> dict[str, str]:
-        """Return the digests that these rows have when a model ranks them."""
-        return digests_of(self.ranks, self.labelled.target.values, (self.encoding, model.encoding))  # type: ignore[arg-type]
+    def digests_for(self, mapping: RankMapping) -> dict[str, str]:
+        """Return the digests that these rows have when they are mapped to a model's ranks."""
+        return digests_of(self.ranks, self.labelled.target.values, mapping)  # type: ignore[arg-type]
 
 
 def rank(options: Options, labelled: Labelled, may_stream: bool = False) -> Training:
@@ -134,9 +142,10 @@ def fit_forest(
     else:
         grown = grow(options, training, sampler, seeds)
         model, on_training_bins = new_model(options, training, grown), grown.forest
-    model = with_profile(model, training.encoding, training.ranks, training.labelled.weights)
+    mapping = mapping_to(model, training.encoding)
+    model = with_profile(model, mapping, training.ranks, training.labelled.weights)
     facts = FitFacts(dataset.n_rows if knows_bags else None, dataset.n_dropped, dataset.left_out)
-    rows = TrainingRows(seeds, sampling if knows_bags else None, training.digests_for(model))
+    rows = TrainingRows(seeds, sampling if knows_bags else None, training.digests_for(mapping))
     return _walk_training_rows(
         options, training, Fit(replace(model, facts=facts), rows), on_training_bins, sampler
     )
@@ -145,7 +154,7 @@ def fit_forest(
 def _has_same_bags(options: Options, training: Training, sampling: Sampling, earlier: Fit) -> bool:
     """Tell whether a warm start draws from the same rows in the same way, and refuse it if it has to."""
     if draws_alike(earlier.rows.sampling, sampling) and earlier.rows.digests == training.digests_for(
-        earlier.model
+        mapping_to(earlier.model, training.encoding)
     ):
         return True
     cause = MIXED_BAGS if earlier.rows.sampling else earlier.rows.why_unknown

@@ -13,6 +13,9 @@ from fastforest.engine.growth import Sampler
 from fastforest.engine.trees.renumbering import mapped_rows
 from fastforest.model.model import Model, TaskT
 
+RankMapping = tuple[np.ndarray, np.ndarray]
+"""Where each feature's bins start, and the new rank of each."""
+
 MIXED_BAGS = "warm_start has joined trees that drew their rows from different data, or in different ways."
 _NOT_SAVED = (
     "the model was saved without its rows. Save it with keep_rows=True (or --keep-rows), or fit it again."
@@ -116,14 +119,18 @@ def sampled_rows(shape: tuple[int, ...]) -> slice:
     return slice(None, None, -(-shape[0] * shape[1] // _MOST_CELLS))
 
 
+def mapping_to(model: Model, encoding: Encoding) -> RankMapping:
+    """Return what turns ranks of an encoding into a model's."""
+    return encoding.bins.edge_start, rank_map(encoding, model.encoding, 1)
+
+
 def digests_of(
-    ranks: Ranks, targets: np.ndarray | None, encodings: tuple[Encoding, Encoding] | None = None
+    ranks: Ranks, targets: np.ndarray | None, mapping: RankMapping | None = None
 ) -> dict[str, str]:
     """Return digests of ranked rows, and of encoded targets.
 
-    Given two `encodings`, the ranks are in the first, and are digested as the second would give them.
+    Given a `mapping`, the ranks are digested as it would give them.
     """
-    mapping = encodings and (encodings[0].bins.edge_start, rank_map(*encodings, 1))
     rows = xxh3_64(str(ranks.shape[0]).encode())
     for _, block in training_blocks(take_rows(ranks, sampled_rows(ranks.shape))):
         rows.update((mapped_rows(block, *mapping) if mapping else block).data)

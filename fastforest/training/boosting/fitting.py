@@ -28,7 +28,7 @@ from fastforest.training.labelled import Labelled
 from fastforest.training.memory.limits import require_memory
 from fastforest.training.progress import Report, progress_bar
 from fastforest.training.recipe import join_grown
-from fastforest.training.rows import Fit, TrainingRows
+from fastforest.training.rows import Fit, TrainingRows, mapping_to
 from fastforest.training.settings import forest_seed
 
 _ROWS_PER_WORKER = 2**15
@@ -134,7 +134,9 @@ def fit_boosted(
     dataset, task = labelled.dataset, model.task
     score = score_values(task, labelled.truth._replace(weights=None), values, None)
     facts = FitFacts(dataset.n_rows, dataset.n_dropped, dataset.left_out, task.score_name, score)
-    model = with_profile(replace(model, facts=facts), training.encoding, training.ranks, labelled.weights)
+    model = with_profile(
+        replace(model, facts=facts), mapping_to(model, training.encoding), training.ranks, labelled.weights
+    )
     model = with_errors(model, labelled.truth._replace(weights=labelled.weights), values)
     return Fit(model, TrainingRows(results={task.out_of_bag_name: task.out_of_bag(values)}))
 

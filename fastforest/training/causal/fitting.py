@@ -19,7 +19,7 @@ from fastforest.training.fitting import Training, grow, new_model
 from fastforest.training.labelled import sampling_of
 from fastforest.training.options import Options
 from fastforest.training.out_of_bag import mean_out_of_bag
-from fastforest.training.rows import Fit, TrainingRows
+from fastforest.training.rows import Fit, TrainingRows, mapping_to
 from fastforest.training.settings import forest_seed
 
 _LEAST_UNITS = 8
@@ -52,7 +52,7 @@ def fit_causal(options: Options, training: Training) -> Fit[Effect]:
     )
     rows = TrainingRows(bag_seeds(seeds), sampling, results=results | {"propensities_": centred.propensities})
     model: Model = new_model(options, training, grown._replace(forest=forest))
-    model = with_profile(model, training.encoding, ranks, labelled.weights)
+    model = with_profile(model, mapping_to(model, training.encoding), ranks, labelled.weights)
     facts = FitFacts(dataset.n_rows, dataset.n_dropped, dataset.left_out, *_headline(rows))
     return Fit(replace(model, task=task, facts=facts), rows)
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from fastforest.data.aliases import Ranks
 from fastforest.data.ranks.ranking import training_blocks
-from fastforest.data.ranks.recoding import Encoding, rank_map
 from fastforest.engine.dtypes import MISSING
 from fastforest.engine.trees.renumbering import mapped_rows
 from fastforest.model.model import Model, TaskT, join_rows
 from fastforest.model.stored import LEAST_ROWS, Profile
 from fastforest.training.decisions.sampling import choose_rows, ranks_of
 from fastforest.training.memory.out_of_core import AbsentRanks
+from fastforest.training.rows import RankMapping
 
 _N_CUTS = 16
 _MOST_CELLS, MOST_ROWS, _ROWS_OF_WIDE_TABLES = 2**15, 2048, 100
@@ -20,15 +20,14 @@ _LEAST_PROFILED = 4 * LEAST_ROWS
 
 
 def with_profile(
-    model: Model[TaskT], encoding: Encoding, ranks: Ranks | AbsentRanks, weights: np.ndarray | None
+    model: Model[TaskT], mapping: RankMapping, ranks: Ranks | AbsentRanks, weights: np.ndarray | None
 ) -> Model[TaskT]:
-    """Return a trimmed model with the profile of training rows, which were ranked by `encoding`."""
+    """Return a trimmed model with the profile of training rows, whose ranks `mapping` turns into its own."""
     size = min(MOST_ROWS, max(_ROWS_OF_WIDE_TABLES, _MOST_CELLS // ranks.shape[1]))
     rows = choose_rows(ranks, None if weights is None else weights > 0, size)
     if len(rows) < _LEAST_PROFILED:
         return replace(model, profile=None)
     features = _split_columns(model)
-    mapping = encoding.bins.edge_start, rank_map(encoding, model.encoding, model.n_workers)
     sample = join_rows([mapped_rows(block, *mapping) for _, block in training_blocks(ranks_of(ranks, rows))])
     columns = np.ascontiguousarray(sample.take(features, axis=1).T)
     columns.sort()
