@@ -10,9 +10,8 @@ from sklearn.utils import check_scalar
 from fastforest.data.aliases import Data
 from fastforest.data.ranks.ranking import rank_all_rows
 from fastforest.engine.dtypes import MISSING
-from fastforest.estimators.base import supervised_fit
 from fastforest.inspection.grids import Grid
-from fastforest.inspection.rows import feature_of, sample_rows, with_levels_of
+from fastforest.inspection.rows import answering_model, feature_of, sample_rows, with_levels_of
 from fastforest.model.model import VALUES_PER_BLOCK, Model
 from fastforest.model.tasks import Supervised
 
@@ -60,7 +59,7 @@ def partial_dependence(
     Parameters
     ----------
     model : fitted forest, tree or OOBSearch
-        A classifier gives probabilities.
+        A classifier gives probabilities, a survival forest risks, and a causal forest effects.
     X : array, sparse matrix, table, records or path
         Rows with the columns seen at fit. They may have missing values.
     columns : str or int, or a list of one or two
@@ -82,7 +81,7 @@ def partial_dependence(
     """
     check_scalar(n_points, "n_points", Integral, min_val=2)
     check_scalar(max_rows, "max_rows", Integral, min_val=1)
-    fitted, X = with_levels_of(supervised_fit(model).model, X)
+    fitted, X = with_levels_of(answering_model(model), X)
     schema, keys = fitted.schema, [columns] if isinstance(columns, str | int | np.integer) else columns
     features = [feature_of(schema, key) for key in keys]
     if len(features) not in (1, 2) or len(set(features)) < len(features):

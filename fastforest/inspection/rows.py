@@ -12,10 +12,23 @@ from fastforest.data.encoding.schema import Schema
 from fastforest.data.filling import rereadable
 from fastforest.data.sources.opening import open_source
 from fastforest.data.sources.source import quoted
+from fastforest.estimators.base import model_of
 from fastforest.model.model import Model
 from fastforest.model.tasks import Supervised
 
 _CELLS_PER_SAMPLE = 2**24
+
+
+def has_answers(model: Model) -> bool:
+    """Tell whether a model's task gives numbers that can be averaged over rows."""
+    return hasattr(model.task, "answers")
+
+
+def answering_model(estimator: object) -> Model:
+    """Return the model of a forest, tree or search that `has_answers`."""
+    if not has_answers(model := model_of(estimator)):
+        raise TypeError(f"Expected a fitted fastforest classifier or regressor, not {model.name}.")
+    return model
 
 
 def with_levels_of(model: Model[Supervised], X: Data) -> tuple[Model[Supervised], Data]:

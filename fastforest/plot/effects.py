@@ -8,7 +8,14 @@ from matplotlib.lines import Line2D
 from fastforest.data.aliases import Data, Facts, PerRow
 from fastforest.estimators.base import supervised_fit
 from fastforest.inspection.dependence import TAIL, answers_at
-from fastforest.inspection.rows import answers, feature_of, output_of, sample_rows, with_levels_of
+from fastforest.inspection.rows import (
+    answering_model,
+    answers,
+    feature_of,
+    output_of,
+    sample_rows,
+    with_levels_of,
+)
 from fastforest.model.model import Model
 from fastforest.model.tasks import Supervised
 from fastforest.plot.scales import Scale
@@ -41,7 +48,7 @@ def partial_dependence(
     -------
     matplotlib axes
     """
-    fitted, X = with_levels_of(supervised_fit(model).model, X)
+    fitted, X = with_levels_of(answering_model(model), X)
     feature, names = feature_of(fitted.schema, column), fitted.task.answer_titles
     outputs = list(range(len(names))[-fitted.forest.n_values :][:_MOST_LINES])
     outputs = outputs if output is None else [output_of(fitted.task, output)]

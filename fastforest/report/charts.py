@@ -115,10 +115,11 @@ def bar_chart(
     text: Callable[[float], str] = number_text,
     origin: float = 0.0,
     note: str = "",
+    least_span: float = 0.0,
 ) -> Bars:
-    """Lay out bars that reach from `origin` to each number."""
+    """Lay out bars that reach from `origin` to each number, across at least `least_span`."""
     low, high = numbers.min(initial=origin), numbers.max(initial=origin)
-    scale = 100 / (high - low or 1)
+    scale = 100 / (max(high - low, least_span) or 1)
     bars = [
         Bar(label, text(x), round((min(x, origin) - low) * scale, 1), round(abs(x - origin) * scale, 1))
         for label, x in zip(labels, numbers.tolist(), strict=True)

@@ -71,7 +71,7 @@ def _typical(schema: Schema, feature: int, cells: np.ndarray) -> str:
 
 
 def dependence_charts(model: Model, rows: np.ndarray) -> list[Chart | Bars]:
-    """Return the partial dependence on each of the most important columns. Curves share their scale."""
+    """Return the partial dependence on each of the most important columns. The charts share their scale."""
     schema, titles, importances = model.schema, model.task.answer_titles, model.importances
     outputs = list(judged_classes(len(titles)) if model.task.classes else range(len(titles)))[:_MOST_LINES]
     some, found = rows[np.random.default_rng(0).permutation(len(rows))[:_DEPENDENCE_ROWS]], []
@@ -108,7 +108,14 @@ def _dependence_chart(
             means[order, output],
             f"Mean {names[output]}, above or below that of all these levels.",
         )
-        return bar_chart(grid.name, [labels[one] for one in order], numbers, origin=numbers.mean(), note=note)
+        return bar_chart(
+            grid.name,
+            [labels[one] for one in order],
+            numbers,
+            origin=numbers.mean(),
+            note=note,
+            least_span=np.ptp(span or [0]),
+        )
     curves = [(name, Curve(grid.points, mean)) for name, mean in zip(names, means[:-1].T, strict=True)]
     note = f"If missing: {', '.join(map(number_text, means[-1]))}" if has_gaps else ""
     titles = grid.name, "seconds" * (grid.column.kind == "duration"), names[0] if len(names) == 1 else ""

@@ -13,7 +13,7 @@ from fastforest.data.aliases import Data, Facts, Path, PerRow
 from fastforest.data.filling import rereadable
 from fastforest.estimators.base import TreeEstimator, facts_of, supervised_fit
 from fastforest.inspection.inputs import check_rows
-from fastforest.inspection.rows import sample_rows
+from fastforest.inspection.rows import has_answers, sample_rows
 from fastforest.io.atomic import replacing
 from fastforest.model.model import Model
 from fastforest.model.summary import summary_lines
@@ -97,7 +97,7 @@ def _of_rows(model: Model, X: Data, rows: np.ndarray) -> Facts:
     return {
         "n_sampled": len(rows),
         "columns": columns.column_table(model, rows),
-        "dependence": columns.dependence_charts(model, rows) if isinstance(model.task, Supervised) else [],
+        "dependence": columns.dependence_charts(model, rows) if has_answers(model) else [],
         "check": check,
         "checked": check and check.table.slice(0, _MOST_CHECKED).drop_columns("unseen_levels").to_pylist(),
     }

@@ -21,7 +21,7 @@ from fastforest.training.decisions.sampling import choose_rows
 from fastforest.training.rows import Fit
 
 MOST_BARS = 15
-_MOST_ROWS, _MOST_CELLS, _SHUFFLED_ROWS = 50_000, 2**24, 5000
+_MOST_ROWS, _MOST_CELLS, _SHUFFLED_ROWS = 50_000, 2**24, 20_000
 _MOST_LINES, _MOST_OUTPUTS = 6, 5
 _DIAGONAL = Curve(np.arange(2.0), np.arange(2.0))
 
@@ -147,4 +147,4 @@ def shuffling_chart(fit: Fit[Supervised], scored: Scored) -> Bars | None:
     found = falls_in_score(fit, scored.ranks[rows], truth, n_repeats=2, random_state=0)
     top = np.argsort(-found.importances_mean, kind="stable")[:MOST_BARS]
     title = f"Fall in {task.score_name} when shuffled"
-    return bar_chart(title, [found.names[one] for one in top], found.importances_mean[top], "{:.3f}".format)
+    return bar_chart(title, [found.names[one] for one in top], found.importances_mean[top], "{:z.3f}".format)

@@ -59,3 +59,14 @@ def test_rows_are_sampled(model):
 def test_refusals(model, columns, grid, message):
     with pytest.raises(ValueError, match=message):
         partial_dependence(model, X, columns, grid=grid)
+
+
+def test_a_causal_forest_gives_effects_and_an_isolation_forest_nothing():
+    rows = np.random.default_rng(0).random((400, 3))
+    treated = rows[:, 2] > 0.5
+    model = ff.CausalForest(20, random_state=0).fit(rows[:, :2], rows[:, 0] * treated, treatment=treated)
+    found = partial_dependence(model, rows[:, :2], 0, grid={0: [0.2, 0.8]})
+    assert_allclose(found.average, [model.predict(rows[:, :2] * [0, 1] + [x, 0]).mean() for x in (0.2, 0.8)])
+    assert ">effect</text>" in model.report(rows[:, :2]).html
+    with pytest.raises(TypeError, match="not IsolationForest"):
+        partial_dependence(ff.IsolationForest(n_estimators=2).fit(rows), rows, 0)

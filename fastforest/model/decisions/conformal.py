@@ -40,10 +40,12 @@ def _limits(model: Model, level: float) -> np.ndarray:
     """Return the score that `level` of new rows stay within: shape (n_bands, n_outputs)."""
     if not isinstance(level, Real) or not 0 < level < 1:
         raise ValueError(f"level must be a number between 0 and 1, such as 0.9, not {level!r}.")
+    if not (model.task.classes or model.task.estimates_target):
+        raise ValueError(f"Intervals and sets need a regressor or a classifier, and this is a {model.name}.")
     if (errors := model.error_scores) is None:
         raise ValueError(
             f"This {model.name} has no out-of-bag errors to make intervals or sets from. They need a forest "
-            f"for numbers or classes, fitted with oob_score=True or boosted, on at least {LEAST_ROWS} rows."
+            f"that is boosted or has oob_score=True, fitted on at least {LEAST_ROWS} rows."
         )
     if level > errors.levels[-1]:
         raise ValueError(

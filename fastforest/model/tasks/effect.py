@@ -40,6 +40,19 @@ class Effect(Task):
         is_known = variation > 2.0**-40 * share * squares
         return np.divide(share * products - w * y, variation, out=np.full(len(w), np.nan), where=is_known)
 
+    def answers(self, values: np.ndarray) -> np.ndarray:
+        """Return the effects as a column."""
+        return self.predict(values)[:, None]
+
+    @property
+    def output_names(self) -> None:
+        """There is one answer."""
+
+    @property
+    def answer_titles(self) -> list[str]:
+        """The answer is the effect."""
+        return ["effect"]
+
     def errors_by_tree(self, values: np.ndarray) -> np.ndarray:
         """Return how far each tree pulls each row's slope. `values` has an axis for the trees."""
         means = values.mean(axis=1)

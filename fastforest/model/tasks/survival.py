@@ -53,6 +53,7 @@ class Survival(Supervised):
     event_times: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     estimator_type, score_name, out_of_bag_name = "regressor", "concordance", "oob_prediction_"
+    error_name = "share of pairs out of order"
     quick_scores: ClassVar = {None: _concordance}
 
     @classmethod

@@ -29,7 +29,8 @@ def classifier():
 @pytest.mark.parametrize("level", [0.8, 0.9, 0.95])
 def test_intervals_cover_and_widen_with_the_noise(regressor, level):
     lower, upper = regressor.predict_interval(X[TEST], level).T
-    assert np.mean((lower <= Y[TEST]) & (Y[TEST] <= upper)) == pytest.approx(level, abs=0.025)
+    # From one draw of the rows to another, coverage has a standard deviation of about 0.012.
+    assert np.mean((lower <= Y[TEST]) & (Y[TEST] <= upper)) == pytest.approx(level, abs=0.035)
     widths, noise = upper - lower, X[TEST, 1]
     assert widths[noise > 0.8].mean() > 2 * widths[noise < 0.2].mean()
 
