@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 from scipy.special import bdtrc
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
@@ -191,7 +190,7 @@ class ForestSelector(SelectorMixin, InputOptions, Estimator[Facts]):
 def _columns(X: Data, source: Source, names: list[str]) -> Data:
     places = source.positions(names)
     if isinstance(source, MatrixSource):
-        return (source.values.tocsr() if sparse.issparse(source.values) else source.values)[:, places]
+        return (source.values if isinstance(source.values, np.ndarray) else source.values.tocsr())[:, places]
     if is_instance(X, "pandas", "DataFrame"):
         return X.iloc[:, places]
     if is_instance(X, "polars", "DataFrame"):

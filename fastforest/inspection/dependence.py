@@ -133,7 +133,7 @@ def answers_at(
         answers = _answers(model, ranks, features, trials[first : first + step])
         parts.append(answers if individual else answers.mean(axis=0, keepdims=True))
     found = np.concatenate(parts, axis=1).reshape(len(parts[0]), *map(len, distinct), -1)
-    return found[:, *np.ix_(*places)]
+    return found[np.ix_(np.arange(len(found)), *places)]
 
 
 def _ranks_of(model: Model, feature: int, points: np.ndarray) -> np.ndarray:
@@ -148,6 +148,6 @@ def _answers(
     for feature, of_feature in zip(features, trials.T, strict=True):
         tried[:, :, feature] = of_feature
     for feature, of_feature in zip(features, trials.T, strict=True):  # a missing time has no parts either
-        tried[:, *np.ix_(of_feature == MISSING, column_of == column_of[feature])] = MISSING
+        tried[:, (of_feature == MISSING)[:, None] & (column_of == column_of[feature])] = MISSING
     values = model.values_of_ranks(tried.reshape(-1, ranks.shape[1]))
     return model.task.answers(values).reshape(*tried.shape[:2], -1)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from fastforest.data.aliases import Data, PerRow
+from fastforest.data.aliases import Data, Json, PerRow
 from fastforest.inspection.judged import judged, read_values
 from fastforest.inspection.rows import output_of
 from fastforest.model.decisions import judging
@@ -58,7 +58,7 @@ def _classes(model: object, X: Data, y: PerRow, output: object, oob: bool) -> li
 
 
 def _draw(
-    ax: Axes | None, curves: list[tuple[str, judging.Curve]], titles: tuple[str, str], **style: str
+    ax: Axes | None, curves: list[tuple[str, judging.Curve]], titles: tuple[str, str], **style: Json
 ) -> Axes:
     ax = axes_or_new(ax, 5.2, 4.4)
     for label, curve in curves:
@@ -105,7 +105,10 @@ def calibration(
     model: object, X: Data, y: PerRow, *, output: object = None, oob: bool = False, ax: Axes | None = None
 ) -> Axes:
     """Draw how often a class occurs against its predicted probability, in tenths of the rows."""
-    curves = [(name, judging.calibration_curve(*rows)) for name, *rows in _classes(model, X, y, output, oob)]
+    curves = [
+        (name, judging.calibration_curve(marks, shares))
+        for name, marks, shares in _classes(model, X, y, output, oob)
+    ]
     return _reference(
         _draw(ax, curves, ("Mean predicted probability", "Share of the class"), marker="o"), 0, 1
     )

@@ -93,7 +93,8 @@ def _coarse_grid(schema: Schema, feature: int, rows: np.ndarray) -> Grid:
         grid.points = grid.points[is_common]
     elif not is_common.all():
         tail = max(TAIL, LEAST_ROWS / len(grid.present))
-        grid.points = np.linspace(*np.quantile(grid.present, [tail, 1 - tail]), _DEPENDENCE_POINTS)
+        low, high = np.quantile(grid.present, [tail, 1 - tail])
+        grid.points = np.linspace(low, high, _DEPENDENCE_POINTS)
     return grid
 
 

@@ -51,7 +51,7 @@ def _parts(model: Model, feature: int, ranks: np.ndarray, least: float) -> Itera
     has_levels = schema.columns[schema.column_of_feature[feature]].n_levels
     yield "missing or unseen" if has_levels else "missing", ranks == MISSING
     if has_levels and (schema.n_levels[feature] or not len(present)):
-        for code in np.flatnonzero(np.bincount(present) >= least):
+        for code in np.flatnonzero(np.bincount(present) >= least).tolist():
             yield schema.describe_value(feature, code), ranks == code
     elif len(present):
         edges = model.bins.inner_edges(feature)

@@ -197,3 +197,13 @@ def test_killing_a_worker_mid_fit_changes_nothing(client, folder, monkeypatch, m
     model = fastforest.dask.fit(clone(CLASSIFIER).set_params(max_memory=max_memory), folder, "label")
     assert killed
     assert_same_model(model, clone(CLASSIFIER).fit(folder, "label"))
+
+
+def test_intervals_quantiles_and_reasons_equal_those_of_batches():
+    frame = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=["a", "b"])
+    model = RandomForestQuantileRegressor(20, oob_score=True, random_state=0).fit(frame, frame["a"])
+    options = {"level": 0.8, "quantiles": [0.1, 0.9], "reasons": 1}
+    found = fastforest.dask.predict(model, dd.from_pandas(frame, npartitions=2), **options).compute(
+        scheduler="sync"
+    )
+    assert found.to_dict("list") == next(model.predict_batches(frame, **options)).to_pydict()
