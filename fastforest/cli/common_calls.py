@@ -17,6 +17,7 @@ from scipy import sparse
 import fastforest as ff
 from fastforest import inspection
 from fastforest.data.aliases import Data
+from fastforest.estimators.supervised import SupervisedForest
 
 _ROWS = 600  # enough for the work to be shared among threads
 _WIDE_COLUMNS = 4000  # values and ranks this many are copied into columns, and rows are walked unranked
@@ -70,6 +71,9 @@ def common_calls() -> Iterator[Callable[[], object]]:
     for rows in X, table:
         yield partial(_predict_survival, ff.RandomSurvivalForest(oob_score=True, **_SMALL), rows, lifetimes)
         yield partial(_predict_effects, ff.CausalForest(**_SMALL), rows, amounts, random.random(_ROWS) < 0.5)
+    for rows, y in product((X, table), (digits % 2, digits, amounts)):
+        yield partial(_decide, rows, y, (regressors if y is amounts else classifiers)[0](oob_score=True))
+    yield partial(_decide, X, amounts, ff.RandomForestQuantileRegressor(oob_score=True, **_SMALL))
     for rows in inputs:
         yield partial(_use, ff.IsolationForest(**_SMALL), rows)
         yield partial(_use, ff.UnsupervisedForest(**_SMALL), rows)
@@ -100,6 +104,12 @@ def _predict_survival(model: ff.RandomSurvivalForest, X: Data, y: np.ndarray) ->
 
 def _predict_effects(model: ff.CausalForest, X: Data, y: np.ndarray, treated: np.ndarray) -> None:
     model.fit(X, y, treatment=treated).predict_interval(X)
+
+
+def _decide(X: Data, y: np.ndarray, model: SupervisedForest) -> None:
+    list(model.fit(X[: _ROWS // 2], y[: _ROWS // 2]).predict_batches(X, level=0.9))
+    model.report(X, y)
+    ff.ForestSelector(**_SMALL).fit(X, y)
 
 
 def _explain(model: Any, X: Any, y: Any) -> None:
