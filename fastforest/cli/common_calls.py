@@ -67,6 +67,14 @@ def common_calls() -> Iterator[Callable[[], object]]:
     yield partial(_explain, regressors[0](), words, amounts)
     for dtype in np.float32, np.float64:
         yield partial(_use, regressors[0](), words[:9].toarray().astype(dtype), amounts[:9])
+    boosted = {"n_bags": 2, "max_stages": 3, "n_jobs": 2}
+    losses = "squared_error", "absolute_error", "poisson"
+    stages = [(ff.BoostedForestClassifier, {}, y) for y in (digits % 2, digits)]
+    for kind, option, y in stages + [(ff.BoostedForestRegressor, {"loss": loss}, amounts) for loss in losses]:
+        for rows in X, table, wide, words:
+            yield partial(_use, kind(**boosted, **option), rows, y)
+        yield partial(_explain, kind(**boosted, **option, random_cuts=True), X, y)
+        yield partial(kind(**boosted, **option).fit, table, y, sample_weight=amounts)
     lifetimes = np.column_stack([digits % 2, amounts])
     for rows in X, table:
         yield partial(_predict_survival, ff.RandomSurvivalForest(oob_score=True, **_SMALL), rows, lifetimes)

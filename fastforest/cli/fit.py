@@ -26,6 +26,7 @@ _FAMILIES = {
     "random-forest": "RandomForest",
     "extra-trees": "ExtraTrees",
     "decision-tree": "DecisionTree",
+    "boosted": "BoostedForest",
     "auto": "AutoForest",
 }
 _TASKS = {"classification": "Classifier", "regression": "Regressor"}

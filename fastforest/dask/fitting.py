@@ -9,8 +9,11 @@ All that the workers hold comes from tasks, so Dask can compute it again if one 
 """
 
 import operator
+import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import chain, pairwise
 from typing import NamedTuple, TypeVar
 
@@ -28,8 +31,11 @@ from fastforest.data.ranks.ranking import rank_training
 from fastforest.engine.growth import Sampler
 from fastforest.engine.ordering import starts_of
 from fastforest.engine.ranks.inputs import Features
+from fastforest.estimators.boosted import BoostedForest
 from fastforest.estimators.relabelled.causal_forest import CausalForest
 from fastforest.estimators.supervised import SupervisedForest, continued_fit
+from fastforest.training.boosting.bags import Work
+from fastforest.training.boosting.fitting import fit_boosted, prepare, seconds_left
 from fastforest.training.causal.fitting import fit_causal
 from fastforest.training.fitting import Training, fit_forest, recipe_of
 from fastforest.training.labelled import check_options, label, read_rows, sampling_of
@@ -107,6 +113,7 @@ def _without_a_worker_thread() -> AbstractContextManager[object]:
 
 
 def _fit(estimator: Estimator, data: Data, vectors: dict[str, PerRow], client: Client) -> Estimator:
+    started = time.perf_counter()
     source, vectors = spread(data, vectors, client)
     names, named, categorical = choose_features(source, vectors, estimator.categorical_features)
     blank = clone(estimator).set_params(categorical_features=None, random_state=None)
@@ -126,6 +133,8 @@ def _fit(estimator: Estimator, data: Data, vectors: dict[str, PerRow], client: C
     source.require_unchanged()
     if isinstance(estimator, CausalForest):
         estimator.fit_ = fit_causal(estimator, training)
+    elif isinstance(estimator, BoostedForest):
+        estimator.fit_ = fit_boosted(estimator, training, None, seconds_left(estimator, started), absent)
     else:
         estimator.fit_ = fit_forest(estimator, training, continued_fit(estimator))
     return estimator
@@ -179,7 +188,9 @@ def _joined(slabs: list[_Columns]) -> _Columns:
     return _Columns(schema, Bins(start, edges), Features(start, centres, schema.n_levels))
 
 
-def _recipe(estimator: Options, rows: Dataset, slabs: list[_Columns]) -> Recipe:
+def _recipe(estimator: Options, rows: Dataset, slabs: list[_Columns]) -> Recipe | Callable[[int], Work]:
     schema, _, features = _joined(slabs)
     labelled = label(estimator, replace(rows, schema=schema))
+    if isinstance(estimator, BoostedForest):
+        return partial(prepare, estimator, labelled, features)
     return recipe_of(estimator, labelled, features, Sampler(**sampling_of(estimator, labelled)))

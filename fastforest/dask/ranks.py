@@ -1,5 +1,6 @@
 """Ranks that lie on a cluster in slabs of columns, and the tasks that grow trees on them."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -11,9 +12,11 @@ from distributed import Client, Future, as_completed
 
 from fastforest.data.aliases import Facts
 from fastforest.data.ranks.ranking import training_blocks
+from fastforest.engine.boosting.chain import new_matrix
 from fastforest.engine.growth import Grown, Sampler
 from fastforest.engine.growth.search.dense import new_ranks
 from fastforest.engine.trees.forest import Forest
+from fastforest.training.boosting.bags import Bag, Work, boost_bag
 from fastforest.training.memory.limits import Needs, free_bytes, parse_size
 from fastforest.training.memory.out_of_core import AbsentRanks, mean_out_of_bag_in
 from fastforest.training.progress import Report
@@ -113,6 +116,25 @@ class ClusterRanks(AbsentRanks):
         del grown
         return join_grown([parts.pop(first) for first in sorted(parts)])
 
+    @property
+    def n_threads(self) -> int:
+        """The threads of all workers."""
+        return len(self._capacity.threads)
+
+    def boost(self, work: Work, n_bags: int, deadline: float | None, report: Report) -> list[Bag]:
+        """Deal bags to workers, which each hold all ranks. Here the recipe makes `work` from its seed."""
+        matrix, bags = self._submit(_Matrix, self._slabs), {}
+
+        def submit(folds: slice, where: Facts) -> Future:
+            n_turns = -(-n_bags // self.n_threads) - folds.start // self.n_threads
+            seconds = deadline and (deadline - time.perf_counter()) / n_turns
+            return self._submit(_boost_on_all, self._recipe, matrix, work.seed, folds.start, seconds, **where)
+
+        for folds, bag in self._deal(submit, _shrinking(n_bags, self.n_threads, 1)):
+            bags[folds.start] = bag
+            report(len(bag.grown.gains))
+        return [bags[fold] for fold in range(n_bags)]
+
     def mean_out_of_bag(self, forest: Forest, sampler: Sampler, seeds: np.ndarray) -> np.ndarray:
         """Send the forest to the workers, and give each thread runs of rows."""
         (n_rows, n_features), limit = self.shape, self._capacity.thread_bytes // 2
@@ -194,6 +216,13 @@ class _Matrix:
 
 def _grow_on_all(recipe: Recipe, matrix: _Matrix, seeds: np.ndarray) -> Grown:
     return recipe.grow(matrix.ranks, seeds)
+
+
+def _boost_on_all(
+    recipe: Callable[[int], Work], matrix: _Matrix, seed: int, fold: int, seconds: float | None
+) -> Bag:
+    deadline, work = seconds and time.perf_counter() + seconds, recipe(seed)
+    return boost_bag(work, new_matrix(matrix.ranks, work.features, 1), fold, 1, deadline)
 
 
 def _grow_on_drawn(recipe: Recipe, rows: np.ndarray, pieces: list[np.ndarray], seeds: np.ndarray) -> Grown:

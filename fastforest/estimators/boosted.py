@@ -9,7 +9,7 @@ from fastforest.data.aliases import Data, PerRow
 from fastforest.estimators.base import FittedAttribute
 from fastforest.estimators.exports import ExportableForest
 from fastforest.estimators.supervised import Classifier, Regressor
-from fastforest.training.boosting.fitting import fit_boosted
+from fastforest.training.boosting.fitting import fit_boosted, seconds_left
 from fastforest.training.boosting.options import BoostedClassOptions, BoostedNumberOptions, BoostedOptions
 from fastforest.training.fitting import rank
 from fastforest.training.labelled import check_options, label, read_rows
@@ -62,7 +62,7 @@ class BoostedForest(BoostedOptions, ExportableForest):
         started = time.perf_counter()
         check_options(self)
         training = rank(self, label(self, read_rows(self, X, y, sample_weight, groups)))
-        time_left = self.time_limit and self.time_limit - (time.perf_counter() - started)
+        time_left = seconds_left(self, started)
         self.fit_ = fit_boosted(self, training, time_limit=time_left)
         return self
 

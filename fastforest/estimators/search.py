@@ -17,6 +17,7 @@ from fastforest.estimators.base import Estimator, FittedAttribute
 from fastforest.estimators.supervised import SupervisedForest
 from fastforest.model.labelled_rows import read_with_target, truth_of
 from fastforest.model.scoring import Scoring, check_scoring, score_values
+from fastforest.training.boosting.options import BoostedOptions
 from fastforest.training.class_weights import rows_with_weight
 from fastforest.training.fitting import Training, fit_forest, rank
 from fastforest.training.labelled import label, read_rows
@@ -224,9 +225,9 @@ class OOBSearch(MetaEstimatorMixin, Chooser):
     def _candidates(self) -> list[Facts]:
         check_values(self)
         check_scoring(self.scoring)
-        if not isinstance(self.estimator, SupervisedForest):
+        if not isinstance(self.estimator, SupervisedForest) or isinstance(self.estimator, BoostedOptions):
             raise TypeError(
-                f"OOBSearch takes a fastforest classifier or regressor, not {type(self.estimator)}. "
+                f"OOBSearch takes a fastforest forest of independent trees, not {type(self.estimator)}. "
                 "GridSearchCV takes any estimator."
             )
         if not (candidates := list(ParameterGrid(self.param_grid))):

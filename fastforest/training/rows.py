@@ -68,6 +68,8 @@ class TrainingRows:
     def sampler(self) -> Sampler:
         """Return the sampler that, given `seeds`, draws each tree's rows again."""
         if self.sampling is None:
+            if not len(self.seeds):
+                raise ValueError("This needs trees that each predict the target, which boosted trees do not.")
             raise ValueError(f"The rows that each tree drew are not known: {self.why_unknown}")
         return Sampler(**self.sampling)
 

@@ -35,7 +35,7 @@ GROUPS = np.arange(240) // 6
 
 def excused(estimator):
     """scikit-learn excuses its own random forests from these too."""
-    if not type(estimator).__name__.startswith(("RandomForest", "OOBSearch", "AutoForest")):
+    if not type(estimator).__name__.startswith(("RandomForest", "OOBSearch", "AutoForest", "BoostedForest")):
         return {}
     reason = "A bootstrap of weighted rows is not that of repeated rows."
     return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
@@ -50,6 +50,8 @@ def excused(estimator):
         fastforest.DecisionTreeClassifier(),
         fastforest.DecisionTreeRegressor(),
         fastforest.RandomForestQuantileRegressor(5),
+        fastforest.BoostedForestClassifier(),
+        fastforest.BoostedForestRegressor(),
         fastforest.AutoForestClassifier(),
         fastforest.AutoForestRegressor(),
         fastforest.OOBSearch(RandomForestClassifier(10, random_state=0), {"max_depth": [1, None]}),

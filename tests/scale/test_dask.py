@@ -45,6 +45,17 @@ def test_dealt_trees_equal_the_local_forest(client, folder):
     assert len({task["worker"] for task in stream.data if "grow_on_all" in task["key"]}) == 2
 
 
+def test_dealt_bags_equal_the_local_boosted_forest(client, folder):
+    boosted = fastforest.BoostedForestRegressor(
+        n_bags=3, max_stages=20, drop_missing_target=True, random_state=0
+    )
+    expected = clone(boosted).fit(folder, "amount", "weight", "shop")
+    with distributed.get_task_stream(client) as stream:
+        model = fastforest.dask.fit(boosted, folder, "amount", "weight", "shop", client=client)
+    assert_same_model(model, expected)
+    assert len({task["worker"] for task in stream.data if "boost_on_all" in task["key"]}) == 2
+
+
 def test_groups_draw_from_all_of_files_sorted_by_the_target(client, folder):
     expected = clone(CLASSIFIER).fit(folder, "label")
     with distributed.get_task_stream(client) as stream:

@@ -38,7 +38,6 @@ from fastforest.engine.walking.row_groups import new_stacks
 MOST_STAGES = 32
 """The most stages in a round."""
 
-_PROJECTIONS = 4
 _CHUNK_ROWS, _MOST_CHUNKS = 2**15, 256
 
 
@@ -64,6 +63,37 @@ def _padded(values: np.ndarray, size: int) -> np.ndarray:
     padded = np.zeros((size, *values.shape[1:]), np.float32)
     padded[: len(values)] = values
     return padded
+
+
+def _in_vectors(size: int) -> int:
+    return -(-size // LANES) * LANES
+
+
+def _new_rows(y: np.ndarray, weights: np.ndarray, start: np.ndarray, width: int) -> rows.ChainRows:
+    size = _in_vectors(len(y))
+    return rows.ChainRows(
+        y=_padded(y, size),
+        weight=_padded(weights, size),
+        score=np.tile(_padded(start, width), size),
+        leaf=np.zeros(size, np.int32),
+        derivatives=np.empty(2 * width * size, np.float32),
+        width=width,
+        n_rows=len(y),
+        chunk_rows=max(_CHUNK_ROWS, _in_vectors(-(-size // _MOST_CHUNKS))),
+    )
+
+
+def _new_round(n_features: int, max_leaves: int, width: int, n_levels: int) -> leaves.Round:
+    shapes = [(2 * max_leaves, kind) for kind in (CHILD, feature_code_dtype(n_features), RANK)]
+    shapes += [(max_leaves, ROW), (max_leaves, WEIGHT), (max_leaves * width, np.float32), (n_levels, RANK)]
+    tables: list[np.ndarray] = [np.empty((MOST_STAGES, size), kind) for size, kind in shapes]
+    return leaves.Round._make([np.zeros(1, np.int64), np.zeros(MOST_STAGES, np.int64), *tables, n_levels])
+
+
+def _new_trends(directions: np.ndarray | None, n_features: int, max_leaves: int) -> leaves.Trends:
+    directions = np.zeros(n_features) if directions is None else directions
+    by_node = np.empty((4, 2 * max_leaves))
+    return leaves.Trends(bool(directions.any()), as_input(directions, np.float32), *by_node)
 
 
 class Chain:
@@ -101,19 +131,12 @@ class Chain:
         n_workers: int,
     ) -> None:
         self._n_rows, self._n_scores, self._n_workers = len(y), len(start), n_workers
-        size, width = (
-            -(-len(y) // LANES) * LANES,
-            -(-len(start) // LANES) * LANES if isinstance(loss, Softmax) else 1,
-        )
-        chunk_rows = max(_CHUNK_ROWS, -(-size // (_MOST_CHUNKS * LANES)) * LANES)
-        self._n_chunks, score = -(-size // chunk_rows), np.tile(_padded(start, width), size)
-        self._rows = rows.ChainRows(
-            *(_padded(y, size), _padded(weights, size), score, np.zeros(size, np.int32)),
-            *(np.empty(2 * width * size, np.float32), width, len(y), chunk_rows),
-        )
+        self._rows = _new_rows(y, weights, start, _in_vectors(len(start)) if isinstance(loss, Softmax) else 1)
+        size, width = len(self._rows.y), self._rows.width
+        self._n_chunks = -(-size // self._rows.chunk_rows)
         self.dials, self._seeds = np.ones(rows.N_DIALS), np.zeros(rows.N_SEEDS, np.int64)
         self._seeds[: rows.CHAIN_SEED + 1] = derive_seeds(seed, np.arange(rows.CHAIN_SEED + 1))
-        target = self._new_sample(min(_PROJECTIONS, len(start)), size)
+        target = self._new_sample(min(rows.N_PROJECTIONS, len(start)), size)
         max_leaves = largest_tree(settings, target, len(y))[0]
         self._buffer = new_buffers(1, max_leaves, max_leaves * target.n_outputs)
         self._steps, self._misfits = np.zeros(max_leaves * width, np.float32), np.zeros(self._n_chunks)
@@ -128,7 +151,7 @@ class Chain:
         first = np.zeros(size, np.float32)
         projected = np.zeros((size, n_projections) if n_projections > 1 else (0, 1))
         factors = (
-            derive_seeds(self._seeds[rows.CHAIN_SEED], -1 - np.arange(_PROJECTIONS * self._rows.width))
+            derive_seeds(self._seeds[rows.CHAIN_SEED], -1 - np.arange(rows.N_PROJECTIONS * self._rows.width))
             * 2.0**-64
         )
         self._sample = rows.Sample(
@@ -168,58 +191,34 @@ class Chain:
 
     def _bind_leaves(self, matrix: Matrix, loss: Loss, settings: Settings, max_leaves: int) -> list:
         buffer, orders, width, n_features = self._buffer, self._orders, self._rows.width, len(matrix.n_levels)
-        shapes = [(2 * max_leaves, kind) for kind in (CHILD, feature_code_dtype(n_features), RANK)]
-        shapes += [
-            (max_leaves, ROW),
-            (max_leaves, WEIGHT),
-            (max_leaves * width, np.float32),
-            (orders.level_order.size, RANK),
-        ]
-        self._round = leaves.Round._make(
-            [np.zeros(1, np.int64), np.zeros(MOST_STAGES, np.int64)]
-            + [np.empty((MOST_STAGES, size), kind) for size, kind in shapes]
-            + [orders.level_order.size]
-        )
-        self._gains, sums = (
-            np.zeros((MOST_STAGES, n_features)),
-            np.empty((self._n_chunks, 2 * width * max_leaves), np.float32),
-        )
-        routes = Routes(
-            np.zeros(1, np.int64), buffer.child[0], buffer.feature_code[0], buffer.threshold[0], *orders
-        )
+        self._round = _new_round(n_features, max_leaves, width, orders.level_order.size)
+        self._gains = np.zeros((MOST_STAGES, n_features))
+        sums = np.empty((self._n_chunks, 2 * width * max_leaves), np.float32)
+        nodes = buffer.child[0], buffer.feature_code[0], buffer.threshold[0]
+        routes = Routes(np.zeros(1, np.int64), *nodes, *orders)
         stacks = new_stacks(self._n_workers, min(self._rows.chunk_rows, self._n_rows))
-        directions = np.zeros(n_features) if settings.monotonic_cst is None else settings.monotonic_cst
-        trends = leaves.Trends(
-            bool(directions.any()), as_input(directions, np.float32), *np.empty((4, 2 * max_leaves))
-        )
+        columns = leaves.Columns(matrix.columns, self._n_rows)
+        placing = leaves.ThresholdJob(buffer, matrix.centres, new_gaps(1), self._gains, self._round.sizes)
+        summing = leaves.SumJob(routes, buffer.sizes, columns, stacks, self._rows, sums)
         ending = leaves.LeafJob(
-            *(
-                loss,
-                buffer,
-                orders.level_order,
-                sums,
-                self._misfits,
-                self._n_chunks,
-                float(self._rows.weight.sum(dtype=float)),
-            ),
-            *(
-                width,
-                np.empty(sums.shape[1]),
-                self._steps,
-                trends,
-                self._sample,
-                self.dials,
-                self._seeds,
-                self._round,
-            ),
-        )
-        summing = leaves.SumJob(
-            routes, buffer.sizes, leaves.Columns(matrix.columns, self._n_rows), stacks, self._rows, sums
+            loss=loss,
+            buffer=buffer,
+            level_order=orders.level_order,
+            sums=sums,
+            misfits=self._misfits,
+            n_chunks=self._n_chunks,
+            weight=float(self._rows.weight.sum(dtype=float)),
+            width=width,
+            totals=np.empty(sums.shape[1]),
+            steps=self._steps,
+            trends=_new_trends(settings.monotonic_cst, n_features, max_leaves),
+            sample=self._sample,
+            dials=self.dials,
+            seeds=self._seeds,
+            kept=self._round,
         )
         return [
-            leaves.finish_splits.bind(
-                leaves.ThresholdJob(buffer, matrix.centres, new_gaps(1), self._gains, self._round.sizes)
-            ),
+            leaves.finish_splits.bind(placing),
             leaves.sum_by_leaf.bind(summing, self._n_chunks, self._n_workers),
             leaves.end_stage.bind(ending),
         ]
@@ -255,14 +254,19 @@ class Chain:
         is_leaf = np.arange(kept.leaf_rows.shape[1]) <= n_nodes[:, None] // 2
         values = kept.value[:n_trees].reshape(n_trees, -1, width)[is_leaf][:, : self._n_scores]
         return Forest(
-            *(starts_of(n_nodes), starts_of(n_nodes // 2 + 1)),
-            *(field[:n_trees][is_node] for field in (kept.child, kept.feature_code, kept.threshold)),
-            *(self._orders.level_start, kept.level_order[:n_trees].copy(), self._n_scores),
-            *(values.astype(np.float64).ravel(), np.empty(0, np.int64), np.empty(0, np.int32)),
-            *(
-                kept.leaf_rows[:n_trees][is_leaf],
-                kept.leaf_weight[:n_trees][is_leaf],
-                np.zeros(len(values), np.uint8),
-                1.0,
-            ),
+            node_start=starts_of(n_nodes),
+            leaf_start=starts_of(n_nodes // 2 + 1),
+            child=kept.child[:n_trees][is_node],
+            feature_code=kept.feature_code[:n_trees][is_node],
+            threshold=kept.threshold[:n_trees][is_node],
+            level_start=self._orders.level_start,
+            level_order=kept.level_order[:n_trees].copy(),
+            n_values=self._n_scores,
+            value=values.astype(np.float64).ravel(),
+            entry_start=np.empty(0, np.int64),
+            entry_column=np.empty(0, np.int32),
+            leaf_rows=kept.leaf_rows[:n_trees][is_leaf],
+            leaf_weight=kept.leaf_weight[:n_trees][is_leaf],
+            leaf_impurity=np.zeros(len(values), np.uint8),
+            weight_unit=1.0,
         )

@@ -8,6 +8,7 @@ from numba import float32, int64
 from fastforest.engine.boosting.losses import Loss, damping
 from fastforest.engine.boosting.rows import (
     CHAIN_SEED,
+    N_PROJECTIONS,
     N_STAGES,
     RATE,
     ROW_SEED,
@@ -16,7 +17,7 @@ from fastforest.engine.boosting.rows import (
     Sample,
 )
 from fastforest.engine.growth.thresholds import Gaps, place_thresholds
-from fastforest.engine.growth.tree_buffers import N_LEAVES, N_NODES, TreeBuffer
+from fastforest.engine.growth.tree_buffers import N_LEAVES, N_NODES, TreeBuffer, copy_items
 from fastforest.engine.ranks.search_grids import SearchGrids
 from fastforest.engine.runtime.compiling import step
 from fastforest.engine.runtime.pointers import Pointer, rows_of
@@ -224,23 +225,17 @@ def _follow_trends(job: LeafJob, tree: TreeBuffer, trends: Trends) -> None:
 
 
 @step
-def _copy(source: Pointer, target: Pointer, size: int) -> None:
-    for i in range(size):
-        target[i] = source[i]
-
-
-@step
 def _keep(job: LeafJob, tree: TreeBuffer) -> None:
     number, n_nodes, n_leaves = job.kept.sizes[0], tree.sizes[N_NODES], tree.sizes[N_LEAVES]
     kept = rows_of(job.kept, number)
     job.kept.sizes[0], job.kept.n_nodes[number] = number + 1, n_nodes
-    _copy(tree.child, kept.child, n_nodes)
-    _copy(tree.feature_code, kept.feature_code, n_nodes)
-    _copy(tree.threshold, kept.threshold, n_nodes)
-    _copy(tree.leaf_rows, kept.leaf_rows, n_leaves)
-    _copy(tree.leaf_weight, kept.leaf_weight, n_leaves)
-    _copy(job.steps, kept.value, n_leaves * job.width)
-    _copy(job.level_order[0], kept.level_order, kept.n_levels)
+    copy_items(tree.child, kept.child, n_nodes)
+    copy_items(tree.feature_code, kept.feature_code, n_nodes)
+    copy_items(tree.threshold, kept.threshold, n_nodes)
+    copy_items(tree.leaf_rows, kept.leaf_rows, n_leaves)
+    copy_items(tree.leaf_weight, kept.leaf_weight, n_leaves)
+    copy_items(job.steps, kept.value, n_leaves * job.width)
+    copy_items(job.level_order[0], kept.level_order, kept.n_levels)
 
 
 @step
@@ -272,4 +267,4 @@ def end_stage(job: LeafJob, task: int, worker: int) -> None:
         _follow_trends(job, tree, job.trends)
     _keep(job, tree)
     job.dials[TYPICAL], job.seeds[N_STAGES] = max(misfit / job.weight, LEAST_TYPICAL), job.seeds[N_STAGES] + 1
-    _draw_stage(job.seeds, job.sample.projections, (width > 1) * 4 * width)
+    _draw_stage(job.seeds, job.sample.projections, (width > 1) * N_PROJECTIONS * width)

@@ -34,6 +34,9 @@ RATE, SHARE, TYPICAL, N_DIALS = range(4)
 
 NODE_SEED, LEVEL_SEED, ROW_SEED, CHAIN_SEED, N_STAGES, N_SEEDS = range(6)
 
+N_PROJECTIONS = 4
+"""The most directions onto which many classes' gradients are projected, for the search."""
+
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _FAVOURING_SHARE = 0.4  # below this, chances follow the misfit
 _MOST_COUNT = np.float32(256)

@@ -9,6 +9,8 @@ import numpy as np
 from fastforest.engine.boosting.chain import MOST_STAGES, Chain, Matrix
 from fastforest.engine.boosting.rows import RATE, SHARE
 from fastforest.engine.growth import Grown
+from fastforest.engine.ranks.inputs import Features
+from fastforest.engine.runtime.randomness import derive_seeds
 from fastforest.training.boosting.objectives import Objective
 from fastforest.training.boosting.options import Plan
 from fastforest.training.progress import Report
@@ -33,11 +35,12 @@ class Bag(NamedTuple):
 class Work(NamedTuple):
     """What all bags share. `folds` holds each row's fold, or -1 for a row that no bag leaves out."""
 
-    matrix: Matrix
+    features: Features
     objective: Objective
     plan: Plan
     weights: np.ndarray
     folds: np.ndarray
+    seed: int
 
 
 class _Pace:
@@ -58,10 +61,8 @@ class _Pace:
             )
             if n_affordable > 0 and self._n_stages:
                 self._turn_dials(n_affordable, max(_WANTED_PROGRESS - progress, _WANTED_PROGRESS / 4))
-            self._started, n_affordable = (
-                now,
-                min(n_affordable, 1 + n_affordable // 2),
-            )  # measure again before the end
+            self._started = now
+            n_affordable = min(n_affordable, 1 + n_affordable // 2)  # measure again before the end
         self._n_stages = min(math.ceil(_ROUND_PROGRESS / self._dials[RATE]), n_affordable, MOST_STAGES)
         return self._n_stages
 
@@ -79,13 +80,14 @@ class _Pace:
 
 
 def boost_bag(
-    work: Work, fold: int, seed: int, n_workers: int, deadline: float | None = None, report: Report = int
+    work: Work, matrix: Matrix, fold: int, n_workers: int, deadline: float | None = None, report: Report = int
 ) -> Bag:
     """Boost the bag that leaves out a fold. `deadline` is by `time.perf_counter`, and `report` may raise."""
     objective, plan, left_out = work.objective, work.plan, np.flatnonzero(work.folds == fold)
     weights = np.where(work.folds == fold, 0, work.weights)
+    seed = int(derive_seeds(work.seed, np.array([fold]))[0])
     chain = Chain(
-        work.matrix, objective.loss, objective.y, weights, objective.start, plan.settings, seed, n_workers
+        matrix, objective.loss, objective.y, weights, objective.start, plan.settings, seed, n_workers
     )
     judged = left_out if len(left_out) else np.flatnonzero(weights)  # too few rows to spare any
     y, shares = objective.y[judged], work.weights[judged] / work.weights[judged].sum()

@@ -79,6 +79,7 @@ def objective_of(name: str, quantile: float, labelled: Labelled, weights: np.nda
         return Objective(
             task, Poisson(_NUMBER_L2, 1.0), y / mean, np.zeros(1), _deviance, float(np.log(mean))
         )
+    loss: Loss
     if name == "squared_error":
         centre = np.average(y, weights=weights)
         loss, row_losses = Squared(_NUMBER_L2, np.inf), _squares
