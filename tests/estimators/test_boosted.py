@@ -84,6 +84,12 @@ def test_absolute_error_ignores_outliers():
     assert np.median(np.abs(model.predict(NEW) - NEW_Y)) < 0.4
 
 
+def test_medians_are_found_among_mostly_zeros():
+    model = BoostedForestRegressor(loss="absolute_error", random_state=0).fit(X, (X[:, 0] > 1.5) * (9 + Y))
+    assert np.abs(model.predict(NEW[NEW[:, 0] < 1.4])).mean() < 0.05
+    assert model.predict(NEW[NEW[:, 0] > 1.6]).mean() == pytest.approx(11, abs=0.5)
+
+
 def test_poisson_finds_the_rates():
     model = BoostedForestRegressor(loss="poisson", random_state=0).fit(X, COUNTS)
     assert np.median(np.abs(np.log(model.predict(NEW)) - NEW[:, 0])) < 0.15

@@ -149,7 +149,7 @@ class Chain:
     def _new_sample(self, n_projections: int, size: int) -> Target:
         """Return the trees' target, whose arrays each stage overwrites."""
         first = np.zeros(size, np.float32)
-        projected = np.zeros((size, n_projections) if n_projections > 1 else (0, 1))
+        projected = np.zeros((size * (self._rows.width > 1), n_projections))
         factors = (
             derive_seeds(self._seeds[rows.CHAIN_SEED], -1 - np.arange(rows.N_PROJECTIONS * self._rows.width))
             * 2.0**-64

@@ -50,7 +50,10 @@ class Poisson(NamedTuple):
 
 
 class Pinball(NamedTuple):
-    """The loss of a quantile. It has no curvature, so that of a parabola which lies above it stands in."""
+    """The loss of a quantile. It has no curvature, so that of a parabola which lies above it stands in.
+
+    The parabola is smoothed by the typical residual. Only outliers lift that over one, so it is capped there.
+    """
 
     l2: float
     most_step: float
@@ -101,7 +104,7 @@ def _poisson(loss: Poisson, y: Lanes, score: Lanes, typical: float) -> tuple[Lan
 def _pinball(loss: Pinball, y: Lanes, score: Lanes, typical: float) -> tuple[Lanes, Lanes]:
     residual, quantile = y - score, spread(float32(loss.quantile))
     slope = where(residual > 0, quantile, where(residual < 0, quantile - _ONE, residual))
-    return slope, float32(0.25) / (magnitude(residual) + _SMOOTHING * typical)
+    return slope, float32(0.25) / (magnitude(residual) + _SMOOTHING * min(typical, _ONE))
 
 
 @variant
@@ -123,4 +126,4 @@ def damping(loss: Loss, typical: float) -> float:
 
 @damping.register(Pinball)
 def _damping_in_curvatures(loss: Pinball, typical: float) -> float:
-    return loss.l2 * 0.25 / typical
+    return loss.l2 * 0.25 / min(typical, 1.0)

@@ -19,7 +19,7 @@ from fastforest.training.recipe import join_grown
 # A chain's *progress* is the sum of its trees' rates, which says how far it has got whatever its rate.
 _ROUND_PROGRESS = 0.75
 _PATIENCE, _PATIENCE_SHARE = 2.5, 0.1
-_LEAST_GAIN = 2e-4  # of the loss, for a round to count as better
+_LEAST_GAIN = 2e-4  # a round gains if it takes off this share of the loss, or of the loss's fall so far
 _WANTED_PROGRESS = 40.0
 _RATES, _LEAST_SAMPLE = (0.04, 0.5), 10_000
 
@@ -92,6 +92,7 @@ def boost_bag(
     judged = left_out if len(left_out) else np.flatnonzero(weights)  # too few rows to spare any
     y, shares = objective.y[judged], work.weights[judged] / work.weights[judged].sum()
     pace, rounds, n_stages, progress = _Pace(plan, chain, deadline), [], 0, 0.0
+    at_start = float((objective.row_losses(y, chain.scores[judged]) * shares).sum())
     least, last_gain, best = math.inf, (math.inf, 0.0), (0, chain.scores[left_out])
     while (size := min(pace.next_round(progress), plan.max_stages - n_stages)) > 0:
         rounds.append(chain.grow(size))
@@ -99,7 +100,7 @@ def boost_bag(
         scores = chain.scores[judged]
         if (loss := float((objective.row_losses(y, scores) * shares).sum())) < least or len(rounds) == 1:
             least, best = loss, (len(rounds), scores[: len(left_out)])
-        if loss < last_gain[0] * (1 - _LEAST_GAIN) and loss > _LEAST_GAIN**2:
+        if last_gain[0] - loss > _LEAST_GAIN * min(loss, abs(at_start - loss)) and loss > _LEAST_GAIN**2:
             last_gain = loss, progress
         report(size)
         if progress > last_gain[1] * (1 + _PATIENCE_SHARE) + _PATIENCE:

@@ -14,7 +14,7 @@ from fastforest.model.tasks import Supervised
 from fastforest.model.tasks.labels import number_groups
 from fastforest.model.workers import count_workers
 from fastforest.training.boosting.bags import Bag, Work
-from fastforest.training.boosting.objectives import objective_of
+from fastforest.training.boosting.objectives import Objective, objective_of
 from fastforest.training.boosting.options import BoostedOptions, Plan, plan_of
 from fastforest.training.boosting.threads import Threads
 from fastforest.training.decisions.errors import with_errors
@@ -99,11 +99,22 @@ def fit_boosted(
         n_bags = _affordable_bags(work, booster.n_threads, time_limit)
     with progress_bar(options.verbose, None, "tree") as report:
         bags = booster.boost(work, n_bags, deadline, report)
-    labelled = replace(training.labelled, task=work.objective.task)
-    model = new_model(options, replace(training, labelled=labelled), _averaged(work, bags))
-    values = np.full((len(work.folds), model.forest.n_values), np.nan)
+    return _joined(options, training, work, bags)
+
+
+def _joined(options: BoostedOptions, training: Training, work: Work, bags: list[Bag]) -> Fit[Supervised]:
+    """Return the bags as one model, with what their left-out rows tell of it."""
+    objective, scores = work.objective, np.full((len(work.folds), len(work.objective.start)), np.nan)
     for bag in bags:
-        values[bag.left_out] = work.objective.offset + work.objective.scale * bag.scores.astype(np.float64)
+        scores[bag.left_out] = bag.scores
+    objective = replace(
+        objective, offset=objective.offset + objective.scale * objective.shift(scores, work.weights)
+    )
+    labelled, values = (
+        replace(training.labelled, task=objective.task),
+        objective.offset + objective.scale * scores,
+    )
+    model = new_model(options, replace(training, labelled=labelled), _averaged(objective, bags))
     dataset, task = labelled.dataset, model.task
     score = score_values(task, labelled.truth._replace(weights=None), values, None)
     facts = FitFacts(dataset.n_rows, dataset.n_dropped, dataset.left_out, task.score_name, score)
@@ -128,10 +139,10 @@ def _affordable_bags(work: Work, n_workers: int, seconds: float) -> int:
     return min(work.plan.n_bags, n_workers * max(1, int(seconds / seconds_per_bag)))
 
 
-def _averaged(work: Work, bags: list[Bag]) -> Grown:
+def _averaged(objective: Objective, bags: list[Bag]) -> Grown:
     """Return the bags' trees, scaled so that their mean is the mean of the bags' sums."""
     forest, gains = join_grown([bag.grown for bag in bags])
-    objective, steps = work.objective, forest.value.reshape(-1, forest.n_values)
+    steps = forest.value.reshape(-1, forest.n_values)
     values = objective.offset + objective.scale * (objective.start + steps * (forest.n_trees / len(bags)))
     # Early trees gain far more than late ones, so a column's importance is its share of all gains.
     return Grown(replace(forest, value=values.ravel()), gains.sum(axis=0, keepdims=True))

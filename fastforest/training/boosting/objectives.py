@@ -37,6 +37,16 @@ class Objective:
     offset: float = 0.0
     scale: float = 1.0
 
+    def shift(self, scores: np.ndarray, weights: np.ndarray) -> float:
+        """Return what to add to every score, given each row's out-of-bag scores or NaN.
+
+        Trees fit their own rows more closely than new ones, which pulls a quantile towards the middle.
+        """
+        rows = ~np.isnan(scores[:, 0])
+        if not (isinstance(self.loss, Pinball) and rows.any()):
+            return 0.0
+        return _quantile(self.y[rows] - scores[rows, 0], self.loss.quantile, weights[rows])
+
 
 def _squares(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return (y - scores[:, 0]) ** 2
@@ -55,6 +65,14 @@ def _log_loss(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return np.logaddexp(0, (1 - 2 * y) * scores[:, 0])
     powers = np.exp(scores - scores.max(axis=1, keepdims=True))
     return np.log(powers.sum(axis=1) / np.maximum(powers[np.arange(len(y)), y.astype(np.intp)], 1e-30))
+
+
+def _quantile(values: np.ndarray, quantile: float, weights: np.ndarray) -> float:
+    return float(np.quantile(values, quantile, weights=weights, method="inverted_cdf"))
+
+
+def _scaled(y: np.ndarray, centre: float, scale: float) -> np.ndarray:
+    return ((y - centre) / scale).clip(-1e12, 1e12)  # an outlier must not overflow float32
 
 
 def _classes(labelled: Labelled, y: np.ndarray, weights: np.ndarray) -> Objective:
@@ -79,16 +97,14 @@ def objective_of(name: str, quantile: float, labelled: Labelled, weights: np.nda
         return Objective(
             task, Poisson(_NUMBER_L2, 1.0), y / mean, np.zeros(1), _deviance, float(np.log(mean))
         )
-    loss: Loss
     if name == "squared_error":
-        centre = np.average(y, weights=weights)
-        loss, row_losses = Squared(_NUMBER_L2, np.inf), _squares
-    else:
-        quantile = 0.5 if name == "absolute_error" else float(quantile)
-        centre = np.quantile(y, quantile, weights=weights, method="inverted_cdf")
-        loss, row_losses = Pinball(_NUMBER_L2, np.inf, quantile), partial(_pinball, quantile)
-    scale = float(np.average(np.abs(y - centre), weights=weights)) or 1.0
-    # A row without weight may lie anywhere, and must not overflow float32.
-    return Objective(
-        task, loss, ((y - centre) / scale).clip(-1e12, 1e12), np.zeros(1), row_losses, float(centre), scale
-    )
+        centre = float(np.average(y, weights=weights))
+        scale = float(np.average(np.abs(y - centre), weights=weights)) or 1.0
+        scaled = _scaled(y, centre, scale)
+        return Objective(task, Squared(_NUMBER_L2, np.inf), scaled, np.zeros(1), _squares, centre, scale)
+    quantile = 0.5 if name == "absolute_error" else float(quantile)
+    centre = _quantile(y, quantile, weights)
+    off_centre = weights * (y != centre)
+    scale = _quantile(np.abs(y - centre), 0.5, off_centre) if off_centre.any() else 1.0
+    loss, row_losses = Pinball(_NUMBER_L2, np.inf, quantile), partial(_pinball, quantile)
+    return Objective(task, loss, _scaled(y, centre, scale), np.zeros(1), row_losses, centre, scale)

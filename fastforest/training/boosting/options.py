@@ -89,7 +89,6 @@ class BoostedOptions(Options):
 
     # A forest's parameters that have no meaning here.
     min_samples_split: ClassVar[float] = 2  # type: ignore[misc]
-    min_weight_fraction_leaf: ClassVar[float] = 0.0  # type: ignore[misc]
     max_leaf_nodes: ClassVar[None] = None  # type: ignore[misc]
     min_impurity_decrease: ClassVar[float] = 0.0  # type: ignore[misc]
     ccp_alpha: ClassVar[float] = 0.0  # type: ignore[misc]
@@ -178,7 +177,8 @@ def plan_of(options: BoostedOptions, schema: Schema, target: Target, n_rows: int
         count_features(options.max_features, schema.n_features),
         options.max_depth or int(depth) + 4 * options.random_cuts,
         min_samples_split=max(2, int(2 * leaf_rows * share)),
-        min_weight_fraction_leaf=min(leaf_rows / n_rows, 0.5),  # counting rows would take a second histogram
+        # Counting a leaf's rows, beside their weight, would take a second histogram.
+        min_weight_fraction_leaf=min(max(leaf_rows / n_rows, options.min_weight_fraction_leaf), 0.5),
         monotonic_cst=directions_of(options.monotonic_cst, schema, target),
         random_cuts=bool(options.random_cuts),
         sorted_shares=_SORTED_SHARES,

@@ -47,7 +47,7 @@ def test_scores_equal_the_obvious_ones(kind, seed):
     assert_allclose(chain.scores, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("n_classes", [3, 8, 11])
+@pytest.mark.parametrize("n_classes", [1, 3, 8, 11])
 @pytest.mark.parametrize("share", [1.0, 0.2])
 def test_many_classes_take_the_obvious_steps_from_all_rows(n_classes, share):
     X, signal, weights = table(203)
@@ -79,7 +79,7 @@ def test_the_trees_add_up_to_the_scores_on_any_number_of_threads():
     X, signal, weights = table(70_001)
     weights[::3], forests = 0, []
     for n_workers in 1, 2:
-        options = {"n_levels": (0, 12, 12), "n_workers": n_workers, "monotonic_cst": None}
+        options = {"n_levels": (0, 12, 12), "n_workers": n_workers}
         chain, ranks = new_chain(X, signal, weights, Squared(L2, np.inf), [0.0], 11, 0.3, **options)
         forests.append(chain.grow(3).forest)
         assert_allclose(3 * walk.mean_predictions(forests[-1], ranks, 1), chain.scores, atol=1e-5)
