@@ -20,9 +20,9 @@ from fastforest.engine.dtypes import CHILD, RANK, ROW, WEIGHT, feature_code_dtyp
 from fastforest.engine.growth import Grown, Settings
 from fastforest.engine.growth.categories.levels import LevelOrderer
 from fastforest.engine.growth.grower import Batch, GrowthJob
-from fastforest.engine.growth.parts.waves import bind_batch
 from fastforest.engine.growth.thresholds import new_gaps
 from fastforest.engine.growth.tree_buffers import new_buffers
+from fastforest.engine.growth.waves import bind_batch
 from fastforest.engine.growth.workspace import largest_tree, new_workspace, rules_for
 from fastforest.engine.ordering import starts_of
 from fastforest.engine.ranks.inputs import Features

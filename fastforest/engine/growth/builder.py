@@ -10,12 +10,12 @@ from fastforest.engine.criteria import Target
 from fastforest.engine.growth.categories.levels import LevelOrderer
 from fastforest.engine.growth.grower import Batch, GrowthJob
 from fastforest.engine.growth.packing import Packer
-from fastforest.engine.growth.parts.waves import bind_batch
 from fastforest.engine.growth.sampling import FEATURE_STREAM, LEVEL_STREAM, NODE_STREAM, Sampler
 from fastforest.engine.growth.search.tile import Orders
 from fastforest.engine.growth.settings import Settings
 from fastforest.engine.growth.thresholds import searchable_centres
 from fastforest.engine.growth.tree_buffers import TreeBuffer, new_buffers
+from fastforest.engine.growth.waves import bind_batch
 from fastforest.engine.growth.workspace import largest_tree, new_workspace, rules_for
 from fastforest.engine.ranks.inputs import Features, SparseRanks
 from fastforest.engine.runtime.pointers import as_input

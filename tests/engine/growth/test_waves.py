@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastforest.engine.growth.parts import waves
+from fastforest.engine.growth import waves
 from fastforest.engine.growth.search import dense
 from fastforest.engine.ranks.inputs import SparseRanks
 from tests.engine.harness import Fit, assert_same_forest, make_target
