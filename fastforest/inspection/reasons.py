@@ -19,11 +19,10 @@ def reason_maker(model: Model, n_reasons: int) -> Callable[[Model, Block, np.nda
     if not check_scalar(n_reasons, "reasons", Integral, min_val=0):
         return None
     task = model.task
-    if not isinstance(task, Supervised) or (task.n_outputs > 1 and task.output_names):
-        raise ValueError(
-            f"Reasons need a model that predicts one target, which this {model.name} does not. "
-            "For several targets, use inspection.shap_values."
-        )
+    if not isinstance(task, Supervised):
+        raise ValueError(f"Reasons are SHAP values of one target's prediction, and {model.name} has none.")
+    if task.n_outputs > 1 and task.output_names:
+        raise ValueError("Reasons need a model with one target. For several, use inspection.shap_values.")
     return partial(_reason_columns, n_reasons=min(int(n_reasons), model.schema.n_columns))
 
 
