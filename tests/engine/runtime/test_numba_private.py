@@ -53,7 +53,9 @@ def test_private_state_is_still_there():
 
 
 def test_only_the_runtime_imports_numbas_insides():
-    inside = re.compile(r"^\s*(from|import) (numba\.|llvmlite)", re.MULTILINE)
+    inside = re.compile(
+        r"^\s*(from|import) (numba\.|llvmlite|numba import .*\b(core|np|misc|_\w+)\b)", re.MULTILINE
+    )
     users = [path for path in PACKAGE.rglob("*.py") if inside.search(path.read_text("utf-8"))]
     assert users
     assert [path for path in users if not path.is_relative_to(PACKAGE / "engine/runtime")] == []
