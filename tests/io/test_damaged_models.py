@@ -11,7 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fastforest import RandomForestClassifier, RandomForestQuantileRegressor, RandomForestRegressor, load
+from fastforest import (
+    BoostedForestClassifier,
+    RandomForestClassifier,
+    RandomForestQuantileRegressor,
+    RandomForestRegressor,
+    load,
+)
 from fastforest.io.archive import read_archive, write_archive
 from fastforest.io.checks import ModelFileError
 
@@ -22,11 +28,13 @@ TABLE = pa.table(
 ODD_VALUES = [None, True, -1, 0, 1, 2, 7, 2**31, 10**30, -0.5, 1e308, "", "x", [], {}, [[]], {"array": 0}]
 
 
-@pytest.fixture(scope="module", params=["numbers", "classes"])
+@pytest.fixture(scope="module", params=["numbers", "classes", "boosted"])
 def model(request):
     y, weights = np.arange(60) % 3, np.arange(60) % 4
     if request.param == "numbers":
         return RandomForestRegressor(3, random_state=0).fit(TABLE, y, weights)
+    if request.param == "boosted":
+        return BoostedForestClassifier(n_bags=2, max_stages=2, random_state=0).fit(TABLE, y)
     return RandomForestClassifier(3, equal_class_draws=True, random_state=0).fit(TABLE, y.astype(str))
 
 

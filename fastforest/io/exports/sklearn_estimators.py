@@ -49,7 +49,8 @@ def export(
     check_float32(trees, ~in_ranks, _REMEDY)
     if isinstance(parameters.get("monotonic_cst"), dict) or not trees.schema.is_plain:
         parameters = parameters | {"monotonic_cst": None}
-    exported = kind(**shared_parameters(kind, parameters))
+    implied = {"criterion": model.criterion, "bootstrap": True}  # no parameters of a boosted forest
+    exported = kind(**shared_parameters(kind, implied | parameters))
     fitted = fitted_attributes(model, n_slots)
 
     def with_nodes(estimator: BaseDecisionTree, index: int) -> BaseDecisionTree:

@@ -165,6 +165,8 @@ def shared_parameters(kind: type[BaseDecisionTree], parameters: Facts) -> Facts:
         parameters = parameters | {"criterion": criterion.sklearn_name}
     # scikit-learn's parameter of this name would have it encode columns that are numbers by then.
     names = kind().get_params(deep=False).keys() - {"categorical_features"}
+    if parameters.get("min_samples_leaf") is None:  # a boosted forest's default, which scikit-learn refuses
+        names.discard("min_samples_leaf")
     return {name: value for name, value in parameters.items() if name in names}
 
 
