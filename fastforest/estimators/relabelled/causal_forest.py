@@ -17,7 +17,7 @@ from fastforest.training.causal.fitting import fit_causal, residuals_of
 from fastforest.training.fitting import rank
 from fastforest.training.labelled import check_options, label, read_rows
 from fastforest.training.options import Kind, WithoutImpurity
-from fastforest.training.parameters import Description, parameter, with_parameters
+from fastforest.training.parameters import COMMON, Description, parameter, with_parameters
 
 
 @with_parameters
@@ -55,7 +55,15 @@ class CausalForest(WithoutImpurity, TreeEstimator[Effect]):
             "More trees make a causal forest's intervals narrower and steadier. It needs at least four.",
         ),
     )
-    min_samples_leaf: float = 5
+    min_samples_leaf: float | None = parameter(  # type: ignore[assignment]
+        default=None,
+        described=Description(
+            "int or float",
+            [*COMMON["min_samples_leaf"].valid, None],
+            "A causal forest counts the rows in a leaf that chose its splits. There None is 5, rising slowly "
+            "with the data: 11 for 100,000 rows.",
+        ),
+    )
     max_features: str | float | None = 1.0
     # These are no parameters here: the intervals rest on bags that each draw a half of the rows.
     bootstrap: ClassVar[bool] = True  # type: ignore[misc]

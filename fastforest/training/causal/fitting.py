@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from sklearn.base import clone
 
 from fastforest.engine.criteria.causal import causal_target
 from fastforest.engine.growth import Sampler
@@ -42,7 +43,9 @@ def fit_causal(options: Options, training: Training) -> Fit[Effect]:
     training = replace(
         training, labelled=replace(labelled, target=causal_target(centred.outcomes, centred.treatments))
     )
-    grown = grow(options, training, HonestSampler(sampling, splits=True), seeds)
+    grown = grow(
+        _with_leaf_size(options, halves.n_units), training, HonestSampler(sampling, splits=True), seeds
+    )
     numbers = terms(centred.outcomes, centred.treatments)
     forest = with_honest_leaves(grown.forest, ranks, numbers, sampling, seeds, n_workers)
 
@@ -55,6 +58,13 @@ def fit_causal(options: Options, training: Training) -> Fit[Effect]:
     model = with_profile(model, mapping_to(model, training.encoding), ranks, labelled.weights)
     facts = FitFacts(dataset.n_rows, dataset.n_dropped, dataset.left_out, *_headline(rows))
     return Fit(replace(model, task=task, facts=facts), rows)
+
+
+def _with_leaf_size(options: Options, n_units: int) -> Options:
+    """Let leaves grow with the data, but so slowly that bias stays small beside the noise."""
+    if options.min_samples_leaf is not None:
+        return options
+    return clone(options).set_params(min_samples_leaf=max(5, math.isqrt(math.isqrt(n_units)) * 7 // 10))
 
 
 def _headline(rows: TrainingRows) -> tuple[str, float]:
