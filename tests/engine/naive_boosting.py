@@ -31,8 +31,14 @@ def boost(name, X, y, weights, start, n_stages, depth, rate, l2, leaves_of=None)
     scores = np.tile(np.array(start, float), (len(y), 1))
     for stage in range(n_stages):
         gradients, curvatures = derivatives(name, y, scores)
+        # With many classes, the damping follows the size of the gradients.
+        damping = (
+            l2 * np.average(np.abs(gradients).sum(axis=1), weights=weights) / 2 if name == "Softmax" else l2
+        )
         for rows in (
             leaves_of(stage) if leaves_of else leaves(X, gradients, weights, depth, np.arange(len(y)))
         ):
-            scores[rows] += rate * (weights[rows] @ gradients[rows]) / (weights[rows] @ curvatures[rows] + l2)
+            scores[rows] += (
+                rate * (weights[rows] @ gradients[rows]) / (weights[rows] @ curvatures[rows] + damping)
+            )
     return scores

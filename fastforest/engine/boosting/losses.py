@@ -127,3 +127,8 @@ def damping(loss: Loss, typical: float) -> float:
 @damping.register(Pinball)
 def _damping_in_curvatures(loss: Pinball, typical: float) -> float:
     return loss.l2 * 0.25 / min(typical, 1.0)
+
+
+@damping.register(Softmax)
+def _damping_in_misfits(loss: Softmax, typical: float) -> float:
+    return loss.l2 * typical / 2  # curvatures vanish as classes separate, and a fixed damping would stall

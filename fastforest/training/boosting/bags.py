@@ -20,8 +20,9 @@ from fastforest.training.recipe import join_grown
 _ROUND_PROGRESS = 0.75
 _PATIENCE, _PATIENCE_SHARE = 2.5, 0.1
 _LEAST_GAIN = 2e-4  # a round gains if it takes off this share of the loss, or of the loss's fall so far
-_WANTED_PROGRESS = 40.0
-_RATES, _LEAST_SAMPLE = (0.04, 0.5), 10_000
+_WANTED_PROGRESS, _AMPLE_PROGRESS = 30.0, 150.0  # a rate rises to reach the first, and falls past the second
+_RATES, _LEAST_SAMPLE = (0.04, 0.35), 10_000
+_FIRST_RATE, _LAST_RATE = 1.3, 0.5  # times the planned one: small last steps leave less noise
 
 
 class Bag(NamedTuple):
@@ -51,32 +52,28 @@ class _Pace:
         self._dials[RATE], self._dials[SHARE] = plan.rate, plan.share
         self._started, self._n_stages = time.perf_counter(), 0
 
-    def next_round(self, progress: float) -> int:
+    def next_round(self, n_grown: int) -> int:
         """Turn the dials, and return how many stages to run: none, if the time is up."""
-        n_affordable = MOST_STAGES
-        if self._deadline is not None:
+        most = MOST_STAGES if self._deadline is None else 1
+        if self._deadline is not None and self._n_stages:
             now = time.perf_counter()
-            n_affordable = (
-                int((self._deadline - now) * self._n_stages / (now - self._started)) if self._n_stages else 1
-            )
-            if n_affordable > 0 and self._n_stages:
-                self._turn_dials(n_affordable, max(_WANTED_PROGRESS - progress, _WANTED_PROGRESS / 4))
-            self._started = now
-            n_affordable = min(n_affordable, 1 + n_affordable // 2)  # measure again before the end
-        self._n_stages = min(math.ceil(_ROUND_PROGRESS / self._dials[RATE]), n_affordable, MOST_STAGES)
+            n_affordable = int((self._deadline - now) * self._n_stages / (now - self._started))
+            if n_affordable <= 0:
+                return 0
+            self._turn_dials(n_grown, min(n_grown + n_affordable, self._plan.max_stages))
+            self._started, most = now, min(1 + n_affordable // 2, MOST_STAGES)  # measure again before the end
+        self._n_stages = min(math.ceil(_ROUND_PROGRESS / self._dials[RATE]), most)
         return self._n_stages
 
-    def _turn_dials(self, n_affordable: int, progress_to_go: float) -> None:
-        rate = progress_to_go / n_affordable
-        if self._plan.sets_share and rate > _RATES[1]:
-            self._dials[SHARE] = min(
-                self._dials[SHARE],
-                max(0.7 * self._dials[SHARE], self._plan.share / 3, _LEAST_SAMPLE / self._n_rows),
-            )
-        if self._plan.sets_rate:
-            self._dials[RATE] = min(
-                max(rate, _RATES[0]), _RATES[1], max(self._plan.rate, self._n_rows / 100_000, 0.3)
-            )
+    def _turn_dials(self, n_grown: int, n_in_all: int) -> None:
+        plan, rate = self._plan, _WANTED_PROGRESS / n_in_all
+        if plan.sets_share and rate > 1.5 * _RATES[1] and n_grown > 1:  # the first stage runs on cold memory
+            least = max(plan.share / 3, _LEAST_SAMPLE / self._n_rows)
+            self._dials[SHARE] = min(self._dials[SHARE], max(0.7 * self._dials[SHARE], least))
+        if plan.sets_rate:
+            slowing = _FIRST_RATE + (_LAST_RATE - _FIRST_RATE) * n_grown / n_in_all
+            least = min(plan.rate, max(_AMPLE_PROGRESS / n_in_all, _RATES[0]))
+            self._dials[RATE] = min(max(rate, least), _RATES[1]) * slowing
 
 
 def boost_bag(
@@ -94,7 +91,7 @@ def boost_bag(
     pace, rounds, n_stages, progress = _Pace(plan, chain, deadline), [], 0, 0.0
     at_start = float((objective.row_losses(y, chain.scores[judged]) * shares).sum())
     least, last_gain, best = math.inf, (math.inf, 0.0), (0, chain.scores[left_out])
-    while (size := min(pace.next_round(progress), plan.max_stages - n_stages)) > 0:
+    while (size := min(pace.next_round(n_stages), plan.max_stages - n_stages)) > 0:
         rounds.append(chain.grow(size))
         n_stages, progress = n_stages + size, progress + size * chain.dials[RATE]
         scores = chain.scores[judged]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from fastforest.data.encoding.schema import Schema
 from fastforest.engine.criteria import Target
@@ -154,28 +154,35 @@ class Plan:
     sets_share: bool
 
 
-# Up to so many rows: bags, folds, rate, depth and rows in a leaf.
+class _Defaults(NamedTuple):
+    most_rows: float
+    n_bags: int
+    n_folds: int
+    rate: float
+    depth: int
+    leaf_rows: int
+    most_share: float
+
+
 _BY_SIZE = (
-    (3_000, 8, 8, 0.1, 5, 5),
-    (100_000, 4, 8, 0.12, 7, 10),
-    (400_000, 2, 16, 0.15, 9, 20),
-    (float("inf"), 1, 32, 0.25, 10, 50),
+    _Defaults(3_000, 8, 8, 0.08, 5, 4, 0.6),
+    _Defaults(100_000, 4, 8, 0.1, 8, 5, 0.33),
+    _Defaults(400_000, 2, 16, 0.15, 9, 20, 0.33),
+    _Defaults(float("inf"), 1, 32, 0.25, 9, 50, 0.33),
 )
-_SAMPLE_ROWS, _MOST_SHARE, _LEAST_SHARE = 80_000, 0.8, 0.03
+_SAMPLE_ROWS, _LEAST_SHARE = 80_000, 0.03
 
 
 def plan_of(options: BoostedOptions, schema: Schema, target: Target, n_rows: int) -> Plan:
     """Resolve the parameters for `n_rows` rows that have weight."""
-    n_bags, n_folds, rate, depth, leaf_rows = next(plan for most, *plan in _BY_SIZE if n_rows <= most)
-    n_bags, leaf_rows = (
-        options.n_bags or int(n_bags),
-        options.min_samples_leaf or min(leaf_rows, 1 + n_rows // 20),
-    )
-    share = options.max_samples or min(max(_SAMPLE_ROWS / n_rows, _LEAST_SHARE), _MOST_SHARE)
+    usual = next(one for one in _BY_SIZE if n_rows <= one.most_rows)
+    n_bags = options.n_bags or usual.n_bags
+    leaf_rows = options.min_samples_leaf or min(usual.leaf_rows, 1 + n_rows // 20)
+    share = options.max_samples or min(max(_SAMPLE_ROWS / n_rows, _LEAST_SHARE), usual.most_share)
     settings = Settings(
         "squared_error",
         count_features(options.max_features, schema.n_features),
-        options.max_depth or int(depth) + 4 * options.random_cuts,
+        options.max_depth or usual.depth + 4 * options.random_cuts,
         min_samples_split=max(2, int(2 * leaf_rows * share)),
         # Counting a leaf's rows, beside their weight, would take a second histogram.
         min_weight_fraction_leaf=min(max(leaf_rows / n_rows, options.min_weight_fraction_leaf), 0.5),
@@ -188,9 +195,9 @@ def plan_of(options: BoostedOptions, schema: Schema, target: Target, n_rows: int
     return Plan(
         settings,
         n_bags,
-        max(n_bags, int(n_folds)),
+        max(n_bags, usual.n_folds),
         options.max_stages,
-        options.learning_rate or rate,
+        options.learning_rate or usual.rate,
         share,
         *choices,
     )
