@@ -23,6 +23,8 @@ _ROWS = 600  # enough for the work to be shared among threads
 _WIDE_COLUMNS = 4000  # values and ranks this many are copied into columns, and rows are walked unranked
 _SPARSE_COLUMNS = 200, 40_000  # past 32,768, nodes name their features in more bytes
 _SMALL: dict[str, Any] = {"n_estimators": 20, "random_state": 0, "n_jobs": 2}
+_BRIEF: dict[str, Any] = {"n_bags": 2, "max_stages": 3, "n_jobs": 2}
+_LOSSES = "squared_error", "absolute_error", "poisson"
 _OPTIONS = {"max_leaf_nodes": 8}, {"ccp_alpha": 0.01}
 
 
@@ -67,14 +69,13 @@ def common_calls() -> Iterator[Callable[[], object]]:
     yield partial(_explain, regressors[0](), words, amounts)
     for dtype in np.float32, np.float64:
         yield partial(_use, regressors[0](), words[:9].toarray().astype(dtype), amounts[:9])
-    boosted = {"n_bags": 2, "max_stages": 3, "n_jobs": 2}
-    losses = "squared_error", "absolute_error", "poisson"
-    stages = [(ff.BoostedForestClassifier, {}, y) for y in (digits % 2, digits)]
-    for kind, option, y in stages + [(ff.BoostedForestRegressor, {"loss": loss}, amounts) for loss in losses]:
+    boosted = [(partial(ff.BoostedForestClassifier, **_BRIEF), y) for y in (digits % 2, digits)]
+    boosted += [(partial(ff.BoostedForestRegressor, loss=loss, **_BRIEF), amounts) for loss in _LOSSES]
+    for new, y in boosted:
         for rows in X, table, wide, words:
-            yield partial(_use, kind(**boosted, **option), rows, y)
-        yield partial(_explain, kind(**boosted, **option, random_cuts=True), X, y)
-        yield partial(kind(**boosted, **option).fit, table, y, sample_weight=amounts)
+            yield partial(_use, new(), rows, y)
+        yield partial(_explain, new(random_cuts=True), X, y)
+        yield partial(new().fit, table, y, sample_weight=amounts)
     lifetimes = np.column_stack([digits % 2, amounts])
     for rows in X, table:
         yield partial(_predict_survival, ff.RandomSurvivalForest(oob_score=True, **_SMALL), rows, lifetimes)

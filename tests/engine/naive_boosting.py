@@ -39,6 +39,8 @@ def boost(name, X, y, weights, start, n_stages, depth, rate, l2, leaves_of=None)
             leaves_of(stage) if leaves_of else leaves(X, gradients, weights, depth, np.arange(len(y)))
         ):
             scores[rows] += (
-                rate * (weights[rows] @ gradients[rows]) / (weights[rows] @ curvatures[rows] + damping)
+                rate
+                * (weights[rows] @ gradients[rows])
+                / (weights[rows] @ curvatures[rows] + max(damping, 1e-9))
             )
     return scores

@@ -259,6 +259,7 @@ def end_stage(job: LeafJob, task: int, worker: int) -> None:
         sums, misfit = job.sums[chunk], misfit + job.misfits[chunk]
         for i in range(n_sums):
             totals[i] += sums[i]
+    job.dials[TYPICAL] = max(misfit / job.weight, LEAST_TYPICAL)
     for leaf in range(tree.sizes[N_LEAVES]):
         own = totals + 2 * width * leaf
         for k in range(width):
@@ -266,5 +267,5 @@ def end_stage(job: LeafJob, task: int, worker: int) -> None:
     if job.trends.any_direction:
         _follow_trends(job, tree, job.trends)
     _keep(job, tree)
-    job.dials[TYPICAL], job.seeds[N_STAGES] = max(misfit / job.weight, LEAST_TYPICAL), job.seeds[N_STAGES] + 1
+    job.seeds[N_STAGES] += 1
     _draw_stage(job.seeds, job.sample.projections, (width > 1) * N_PROJECTIONS * width)

@@ -104,7 +104,7 @@ def _poisson(loss: Poisson, y: Lanes, score: Lanes, typical: float) -> tuple[Lan
 def _pinball(loss: Pinball, y: Lanes, score: Lanes, typical: float) -> tuple[Lanes, Lanes]:
     residual, quantile = y - score, spread(float32(loss.quantile))
     slope = where(residual > 0, quantile, where(residual < 0, quantile - _ONE, residual))
-    return slope, float32(0.25) / (magnitude(residual) + _SMOOTHING * min(typical, _ONE))
+    return slope, float32(0.25) / (magnitude(residual) + _SMOOTHING * float32(min(typical, 1.0)))
 
 
 @variant

@@ -1,1 +1,1 @@
-"""Grow a tree on several threads: `waves` plans parts, `handover` links them and `splicing` joins them."""
+"""A tree on several threads: `handover` links the parts that `waves` plans, and `splicing` joins them."""
