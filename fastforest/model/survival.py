@@ -53,6 +53,8 @@ def brier_score(model: Model[Survival], ranks: Ranks, y: np.ndarray, times: Arra
     """Return the integrated Brier score of ranked rows."""
     events, observed = events_and_times(y)
     at = brier_times(observed) if times is None else np.unique(checked_times(times))
+    if np.isinf(at[-1]):
+        raise ValueError("times must be finite, since the score is a mean over their span.")
 
     def curves() -> Iterator[np.ndarray]:
         for _, block in training_blocks(ranks):

@@ -1,6 +1,7 @@
 """Take from the outcome and the treatment what the features predict of them, out of bag."""
 
 import math
+import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from fastforest.training.settings import tree_seeds
 _N_TREES = 50
 _OUTCOME_ROWS = 5
 _LEAST_UNEXPLAINED = 0.05  # of the treatment's variance
+_MOST_ERRORS = 5  # standard errors, between the mean treatment and the mean of known propensities
 
 
 class Centred(NamedTuple):
@@ -60,6 +62,30 @@ def check_treatment(dataset: Dataset) -> None:
         )
 
 
+def check_design(dataset: Dataset, groups: np.ndarray | None) -> None:
+    """Refuse an arm whose noise cannot be measured, and warn of propensities that the treatment belies.
+
+    `groups` are numbered from zero.
+    """
+    weights = np.ones(dataset.n_rows) if dataset.sample_weight is None else dataset.sample_weight
+    units, treatments = np.arange(dataset.n_rows) if groups is None else groups, dataset.others["treatment"]
+    for arm in _arms(treatments[weights > 0]) or ():
+        if np.ptp(units[(weights > 0) & (treatments == arm)]) == 0:
+            raise ValueError(
+                f"The treatment is {arm:g} in only one {'row' if groups is None else 'group'}, so its effect "
+                "cannot be told from noise. Each arm needs at least two."
+            )
+    if (known := dataset.others.get("propensity")) is not None:
+        gaps = np.bincount(units, weights * (treatments - known))
+        if gaps.sum() ** 2 > _MOST_ERRORS**2 * np.sum(gaps**2):
+            warnings.warn(
+                f"propensity averages {np.average(known, weights=weights):.3g}, but the treatment averages "
+                f"{np.average(treatments, weights=weights):.3g}, so the average effect may be far off. "
+                "Give each row's expected treatment, or leave propensity out to have it estimated.",
+                stacklevel=4,
+            )
+
+
 def _arms(treatments: np.ndarray) -> tuple[float, float] | None:
     """Return a binary treatment's two values."""
     low, high = treatments.min(), treatments.max()
@@ -85,7 +111,7 @@ def centre(options: Options, training: Training, ranks: Ranks, sampler: Sampler,
     smooth_rows = max(_OUTCOME_ROWS, math.isqrt(len(outcomes[counted])) // 2)
     if (propensities := labelled.dataset.others.get("propensity")) is None:
         propensities = expected(treatments, smooth_rows, 1)
-        _check_overlap(treatments[counted], propensities[counted])
+    _check_overlap(treatments[counted], propensities[counted])
     residuals = treatments - propensities
     if arms := _arms(treatments[counted]):
         variances = (propensities - arms[0]) * (arms[1] - propensities)

@@ -13,7 +13,7 @@ from fastforest.model.model import FitFacts, Model
 from fastforest.model.tasks import Effect
 from fastforest.model.tasks.effect import terms
 from fastforest.model.workers import count_workers
-from fastforest.training.causal.centring import centre, check_treatment
+from fastforest.training.causal.centring import centre, check_design, check_treatment
 from fastforest.training.causal.honesty import HonestSampler, bag_seeds, seeds_in_bags, with_honest_leaves
 from fastforest.training.decisions.profiling import with_profile
 from fastforest.training.fitting import Training, grow, new_model
@@ -35,6 +35,7 @@ def fit_causal(options: Options, training: Training) -> Fit[Effect]:
     halves, ranks, n_workers = Sampler(**sampling), training.held_ranks, count_workers(options.n_jobs)
     if halves.n_units < _LEAST_UNITS:
         raise ValueError(f"A causal forest needs {_LEAST_UNITS} rows, or groups, but has {halves.n_units}.")
+    check_design(dataset, sampling["groups"])
     centred = centre(options, training, ranks, halves, seed)
 
     # More trees in a bag measure its mean better, and more bags measure how such means vary.

@@ -159,6 +159,9 @@ def test_plots_show_the_uplift_and_the_importances(model):
         ({"treatment": W[1:]}, "inconsistent numbers"),
         ({"treatment": W, "propensity": 1.0}, "strictly between 0 and 1"),
         ({"treatment": W, "groups": LEVELS % 3}, "needs 8 rows, or groups"),
+        ({"treatment": np.arange(N) == 0, "propensity": 1 / N}, "is 1 in only one row"),
+        ({"treatment": LEVELS > 0, "groups": LEVELS}, "is 0 in only one group"),
+        ({"treatment": X[:, 2], "propensity": X[:, 2]}, "no overlap"),
     ],
 )
 def test_bad_input_is_refused(arguments, message):
@@ -169,6 +172,11 @@ def test_bad_input_is_refused(arguments, message):
 def test_poor_overlap_is_reported():
     with pytest.warns(UserWarning, match="Overlap is poor"):
         forest().fit(X, Y, treatment=W & (X[:, 0] > 0.3))
+
+
+def test_propensities_that_the_treatment_belies_are_reported():
+    with pytest.warns(UserWarning, match="propensity averages 0.1, but the treatment averages 0.[45]"):
+        forest().fit(X, Y, treatment=W, propensity=0.1)
 
 
 def test_bad_questions_are_refused(model):

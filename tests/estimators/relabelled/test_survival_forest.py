@@ -125,5 +125,10 @@ def test_bad_times_are_refused(model, times):
         model.predict_survival_function(TABLE, times)
 
 
+def test_the_brier_score_needs_a_finite_span(model):
+    with pytest.raises(ValueError, match="times must be finite"):
+        model.integrated_brier_score(TABLE, NAMES, [1, np.inf])
+
+
 def test_parameters_without_a_meaning_are_absent(model):
     assert not {"criterion", "ccp_alpha", "monotonic_cst"} & clone(model).get_params().keys()
