@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
+from json import loads
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +17,7 @@ from fastforest.data.sources.stored_file import File
 
 _BUFFER_BYTES = 2**16  # for each column; without a buffer, Arrow reads a row group whole, however large
 _JSON_BYTES = 2**24
-_JSON_NAME = re.compile(r".*\.(jsonl|ndjson)(\.gz)?", re.IGNORECASE | re.DOTALL)
+_JSON_NAME = re.compile(r".*\.(jsonl?|ndjson)(\.gz)?", re.IGNORECASE | re.DOTALL)
 _MANY_COLUMNS = 100
 _THREADED_ROWS = 2000  # handing a shorter column to a thread costs more than decoding it
 
@@ -174,12 +175,25 @@ class JsonLinesPart(Source):
     def _tables(self, schema: pa.Schema | None) -> Iterator[pa.Table]:
         others = "infer" if schema is None else "ignore"
         options = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others)
-        with self.file.reading(" Each line must hold one JSON object."):
+        with self.file.reading():
             for text in self._runs_of_lines():
-                if text.strip():
-                    yield json.read_json(
+                if not text.strip():
+                    continue
+                try:
+                    table = json.read_json(
                         pa.BufferReader(text), json.ReadOptions(block_size=len(text)), options
                     )
+                except pa.ArrowInvalid as error:
+                    raise pa.ArrowInvalid(self._first_fault() or str(error)) from error
+                yield table
+
+    def _first_fault(self) -> str | None:
+        """Say which line is at fault, and why, since Arrow's messages do not."""
+        lines = (line for text in self._runs_of_lines() if text for line in text.split(b"\n"))
+        for number, line in enumerate(lines, 1):
+            if line.strip() and (fault := _fault_of(line)):
+                return f"line {number} {fault}. Each line must hold one JSON object."
+        return None
 
     def _runs_of_lines(self) -> Iterator[bytes]:
         codec, rest = "gzip" if self.file.path.lower().endswith(".gz") else None, b""
@@ -196,3 +210,17 @@ class JsonLinesPart(Source):
         for table in self._tables(schema):
             table.validate(full=True)  # the parser lets text that is not UTF-8 pass
             yield table
+
+
+def _fault_of(line: bytes) -> str | None:
+    constants: list[str] = []
+    try:
+        row = loads(line.decode("utf-8-sig"), parse_constant=constants.append)
+    except UnicodeDecodeError:
+        return "is not UTF-8 text"
+    except (ValueError, RecursionError):
+        row = None
+    if not isinstance(row, dict):
+        is_array = line.lstrip().startswith(b"[")
+        return "starts a JSON array" if is_array else f"is not a JSON object: {line.decode()[:40]!r}"
+    return f"has {constants[0]}, which JSON lacks: write null for a missing value" if constants else None

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 from fastforest import RandomForestClassifier, RandomForestRegressor
 from fastforest.data.sources import file_formats
+from fastforest.data.sources.opening import open_source
 
 X, Y = mixed_table()
 RECORDS = pa.Table.from_pandas(X).to_pylist()
@@ -103,3 +104,20 @@ def test_a_threshold_moves_the_second_class():
         model.predict(X, threshold=20)
     with pytest.raises(ValueError, match="two classes"):
         model.fit(X, np.digitize(Y, [1, 2])).predict(X, threshold=0.2)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("rows.jsonl", b'{"a": 1}\n\n{"a": NaN}\n', "line 3 has NaN.*write null"),
+        ("rows.jsonl", b'{"a": 1}\n{"a": 2,}', "line 2 is not a JSON object"),
+        ("rows.jsonl", b'// rows\n{"a": 1}\n', "line 1 is not a JSON object: '// rows'"),
+        ("rows.jsonl", '{"a": 1}\n'.encode("utf-16"), "line 1 is not UTF-8"),
+        ("rows.json", b'[{"a": 1}, {"a": 2}]', "line 1 starts a JSON array"),
+        ("rows.json", b'[\n {\n  "a": 1\n }\n]\n', "line 1 starts a JSON array"),
+    ],
+)
+def test_faulty_json_lines_name_the_line_and_the_cause(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        open_source(tmp_path / name)
