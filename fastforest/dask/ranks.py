@@ -219,10 +219,10 @@ def _grow_on_all(recipe: Recipe, matrix: _Matrix, seeds: np.ndarray) -> Grown:
 
 
 def _boost_on_all(
-    recipe: Callable[[int], Work], matrix: _Matrix, seed: int, fold: int, seconds: float | None
+    recipe: Callable[[int], Work], matrix: _Matrix, seed: int, number: int, seconds: float | None
 ) -> Bag:
     deadline, work = seconds and time.perf_counter() + seconds, recipe(seed)
-    return boost_bag(work, new_matrix(matrix.ranks, work.features, 1), fold, 1, deadline)
+    return boost_bag(work, new_matrix(matrix.ranks, work.features, 1), number, 1, deadline)
 
 
 def _grow_on_drawn(recipe: Recipe, rows: np.ndarray, pieces: list[np.ndarray], seeds: np.ndarray) -> Grown:

@@ -113,6 +113,15 @@ def test_rows_without_weight_count_for_nothing():
     assert model.predict(X).max() < 100
 
 
+@pytest.mark.parametrize(("n_rows", "groups"), [(1, None), (400, np.zeros(400))])
+def test_the_default_forest_wins_where_no_row_is_out_of_bag(n_rows, groups):
+    with pytest.warns(UserWarning, match="do not have OOB scores"):
+        model = AutoForestRegressor(random_state=0).fit(X[:n_rows], NUMBERS[:n_rows], groups=groups)
+    assert model.leaderboard_["name"][0] == "random forest"
+    assert np.isnan(model.best_score_)
+    assert mean_absolute_error(NUMBERS[:n_rows], model.predict(X[:n_rows])) < 1
+
+
 def test_constraints_reach_the_winner():
     model = AutoForestClassifier(monotonic_cst={"b": 1}, random_state=0).fit(X, LABELS)
     line = X.iloc[[0] * 50].assign(b=np.linspace(-3, 3, 50))

@@ -68,7 +68,7 @@ def test_probabilities_beat_a_random_forests(edges):
 
 def test_it_stops_soon_on_noise():
     model = BoostedForestRegressor(random_state=0).fit(X, NEW_Y)
-    assert model.n_trees_ < 200
+    assert model.n_trees_ < 8 * 50  # in each of eight bags
     assert model.predict(NEW).std() < 0.1 * NEW_Y.std()
 
 
@@ -121,6 +121,28 @@ def test_weights_and_class_weights_move_the_probabilities():
     ):
         model = BoostedForestClassifier(**QUICK, **options).fit(nothing, y, weights)
         assert model.predict_proba([[0]])[0, 1] == pytest.approx(share, abs=0.01)
+
+
+def test_one_huge_weight_does_not_silence_the_other_rows():
+    weights = np.where(np.arange(N_ROWS), 1, 1e6)
+    model = BoostedForestRegressor(random_state=0).fit(X, Y, sample_weight=weights)
+    assert mean_squared_error(NEW_Y, model.predict(NEW)) < 0.2 * NEW_Y.var()
+
+
+@pytest.mark.parametrize("n_groups", [1, 2, 3])
+def test_it_stops_with_fewer_groups_than_folds(n_groups):
+    model = BoostedForestClassifier(random_state=0).fit(
+        X[:400], Y[:400] > 0, groups=np.arange(400) % n_groups
+    )
+    assert model.n_trees_ < 4000
+    assert log_loss(NEW_Y > 0, model.predict_proba(NEW)) < 0.45
+
+
+@pytest.mark.parametrize("n_rare", [1, 3, 7])
+def test_a_class_with_fewer_rows_than_folds_is_not_memorised(n_rare):
+    model = BoostedForestClassifier(random_state=0).fit(X[:400], np.arange(400) < n_rare)
+    assert model.n_trees_ < 1000
+    assert model.predict_proba(X[:n_rare])[:, 1].max() < 0.5
 
 
 def test_groups_are_left_out_whole():

@@ -19,6 +19,7 @@ from fastforest.training.recipe import join_grown
 # A chain's *progress* is the sum of its trees' rates, which says how far it has got whatever its rate.
 _ROUND_PROGRESS = 0.75
 _PATIENCE, _PATIENCE_SHARE = 2.5, 0.1
+_PROGRESS_WITH_ONE_TARGET, _PROGRESS_WITH_NO_ROWS = 3.0, 10.0
 _LEAST_GAIN = 2e-4  # a round gains if it takes off this share of the loss, or of the loss's fall so far
 _WANTED_PROGRESS, _AMPLE_PROGRESS = 30.0, 150.0  # a rate rises to reach the first, and falls past the second
 _RATES, _LEAST_SAMPLE = (0.04, 0.35), 10_000
@@ -76,30 +77,61 @@ class _Pace:
             self._dials[RATE] = min(max(rate, least), _RATES[1]) * slowing
 
 
+class _Stopper:
+    """Follows the loss on a bag's left-out rows. `end` is the progress at which the bag should stop.
+
+    Rows that all have one target, as in a fold that lacks a rare class, would reward ever more confidence.
+    So they judge nothing, and the bag goes a fixed way, as it does where no row can be spared.
+    """
+
+    def __init__(self, work: Work, left_out: np.ndarray) -> None:
+        self._objective, self._y = work.objective, work.objective.y[left_out]
+        self._shares = work.weights[left_out] / work.weights[left_out].sum()
+        self._can_judge = bool(np.any(self._y != self._y[:1]))
+        self.end = _PROGRESS_WITH_ONE_TARGET if len(left_out) else _PROGRESS_WITH_NO_ROWS
+        self._at_start = self._loss(np.tile(work.objective.start, (len(left_out), 1)))
+        self._least = self._at_last_gain = math.inf
+
+    def _loss(self, scores: np.ndarray) -> float:
+        return float((self._objective.row_losses(self._y, scores) * self._shares).sum())
+
+    def is_best(self, scores: np.ndarray, progress: float) -> bool:
+        """Take the scores after a round, and tell whether the bag has had none better."""
+        if not self._can_judge:
+            return True
+        loss, least = self._loss(scores), self._least
+        least_gain = _LEAST_GAIN * min(loss, abs(self._at_start - loss))
+        if self._at_last_gain - loss > least_gain and loss > _LEAST_GAIN**2:
+            self._at_last_gain, self.end = loss, progress * (1 + _PATIENCE_SHARE) + _PATIENCE
+        self._least = min(loss, least)
+        return loss < least
+
+
 def boost_bag(
-    work: Work, matrix: Matrix, fold: int, n_workers: int, deadline: float | None = None, report: Report = int
+    work: Work,
+    matrix: Matrix,
+    number: int,
+    n_workers: int,
+    deadline: float | None = None,
+    report: Report = int,
 ) -> Bag:
-    """Boost the bag that leaves out a fold. `deadline` is by `time.perf_counter`, and `report` may raise."""
-    objective, plan, left_out = work.objective, work.plan, np.flatnonzero(work.folds == fold)
-    weights = np.where(work.folds == fold, 0, work.weights)
-    seed = int(derive_seeds(work.seed, np.array([fold]))[0])
+    """Boost one bag. `deadline` is by `time.perf_counter`, and `report` may raise."""
+    objective, plan = work.objective, work.plan
+    is_left_out = work.folds == number % max(work.folds.max() + 1, 1)  # few groups make few folds
+    left_out, weights = np.flatnonzero(is_left_out), np.where(is_left_out, 0, work.weights)
+    seed = int(derive_seeds(work.seed, np.array([number]))[0])
     chain = Chain(
         matrix, objective.loss, objective.y, weights, objective.start, plan.settings, seed, n_workers
     )
-    judged = left_out if len(left_out) else np.flatnonzero(weights)  # too few rows to spare any
-    y, shares = objective.y[judged], work.weights[judged] / work.weights[judged].sum()
-    pace, rounds, n_stages, progress = _Pace(plan, chain, deadline), [], 0, 0.0
-    at_start = float((objective.row_losses(y, chain.scores[judged]) * shares).sum())
-    least, last_gain, best = math.inf, (math.inf, 0.0), (0, chain.scores[left_out])
+    pace, stopper = _Pace(plan, chain, deadline), _Stopper(work, left_out)
+    rounds, n_stages, progress, best = [], 0, 0.0, (0, chain.scores[left_out])
     while (size := min(pace.next_round(n_stages), plan.max_stages - n_stages)) > 0:
         rounds.append(chain.grow(size))
         n_stages, progress = n_stages + size, progress + size * chain.dials[RATE]
-        scores = chain.scores[judged]
-        if (loss := float((objective.row_losses(y, scores) * shares).sum())) < least or len(rounds) == 1:
-            least, best = loss, (len(rounds), scores[: len(left_out)])
-        if last_gain[0] - loss > _LEAST_GAIN * min(loss, abs(at_start - loss)) and loss > _LEAST_GAIN**2:
-            last_gain = loss, progress
+        scores = chain.scores[left_out]
+        if stopper.is_best(scores, progress) or len(rounds) == 1:
+            best = len(rounds), scores
         report(size)
-        if progress > last_gain[1] * (1 + _PATIENCE_SHARE) + _PATIENCE:
+        if progress > stopper.end:
             break
     return Bag(join_grown(rounds[: best[0]]), left_out, best[1])

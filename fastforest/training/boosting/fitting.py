@@ -49,15 +49,19 @@ def prepare(
     duplicates: np.ndarray | None = None,
 ) -> Work:
     """Return what the bags share. Rows with one number in `duplicates` are left out together."""
-    weights = np.ones(labelled.dataset.n_rows) if labelled.weights is None else labelled.weights
-    n_rows = int(np.count_nonzero(weights))
-    weights = np.maximum(weights / weights.max(), (weights > 0) * 2.0**-30)
-    weights *= n_rows / weights.sum()
+    weights = np.ones(labelled.dataset.n_rows) if labelled.weights is None else _about_one(labelled.weights)
     objective = objective_of(options.loss, options.quantile, labelled, weights)
-    plan = plan_of(options, labelled.dataset.schema, labelled.target, n_rows)
+    plan = plan_of(options, labelled.dataset.schema, labelled.target, weights)
     return Work(
         features, objective, plan, weights, _deal_folds(labelled, weights, duplicates, plan, seed), seed
     )
+
+
+def _about_one(weights: np.ndarray) -> np.ndarray:
+    """Scale weights so that a usual row's is one. By their mean, one huge weight would silence the rest."""
+    weights = np.maximum(weights / weights.max(), (weights > 0) * 2.0**-30)
+    positive = weights[weights > 0]
+    return weights / np.minimum(positive, np.quantile(positive, 0.99, method="lower")).mean()
 
 
 def _deal_folds(

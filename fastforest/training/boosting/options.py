@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
 from fastforest.data.encoding.schema import Schema
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Settings
@@ -173,8 +175,9 @@ _BY_SIZE = (
 _SAMPLE_ROWS, _LEAST_SHARE = 80_000, 0.03
 
 
-def plan_of(options: BoostedOptions, schema: Schema, target: Target, n_rows: int) -> Plan:
-    """Resolve the parameters for `n_rows` rows that have weight."""
+def plan_of(options: BoostedOptions, schema: Schema, target: Target, weights: np.ndarray) -> Plan:
+    """Resolve the parameters for rows whose usual weight is one."""
+    n_rows = int(np.count_nonzero(weights))
     usual = next(one for one in _BY_SIZE if n_rows <= one.most_rows)
     n_bags = options.n_bags or usual.n_bags
     leaf_rows = options.min_samples_leaf or min(usual.leaf_rows, 1 + n_rows // 20)
@@ -185,7 +188,7 @@ def plan_of(options: BoostedOptions, schema: Schema, target: Target, n_rows: int
         options.max_depth or usual.depth + 4 * options.random_cuts,
         min_samples_split=max(2, int(2 * leaf_rows * share)),
         # Counting a leaf's rows, beside their weight, would take a second histogram.
-        min_weight_fraction_leaf=min(max(leaf_rows / n_rows, options.min_weight_fraction_leaf), 0.5),
+        min_weight_fraction_leaf=min(max(leaf_rows / weights.sum(), options.min_weight_fraction_leaf), 0.5),
         monotonic_cst=directions_of(options.monotonic_cst, schema, target),
         random_cuts=bool(options.random_cuts),
         sorted_shares=_SORTED_SHARES,

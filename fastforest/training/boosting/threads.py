@@ -34,11 +34,11 @@ class Threads:
             if has_failed.is_set():  # as after Ctrl-C, which only one thread hears
                 raise InterruptedError
 
-        def boost(fold: int) -> Bag | None:
-            now, n_turns = time.perf_counter(), -(-n_bags // n_side_by_side) - fold // n_side_by_side
+        def boost(number: int) -> Bag | None:
+            now, n_turns = time.perf_counter(), -(-n_bags // n_side_by_side) - number // n_side_by_side
             own_deadline = deadline and now + (deadline - now) / n_turns
             try:
-                return boost_bag(work, matrix, fold, n_inside, own_deadline, go_on)
+                return boost_bag(work, matrix, number, n_inside, own_deadline, go_on)
             except InterruptedError:
                 return None
             except BaseException:

@@ -22,7 +22,6 @@ from fastforest.training.fitting import Training, fit_forest
 from fastforest.training.options import Options
 from fastforest.training.rows import Fit
 from fastforest.training.tuning.entrants import ForestEntrant, Standing, boosted_standing
-from fastforest.training.tuning.grid import best_of
 
 
 class _Trees(NamedTuple):
@@ -114,8 +113,9 @@ class Race:
     def finish(self) -> tuple[Options, Fit[Supervised], Facts]:
         """Return the winner, its fit, and the columns of the leaderboard."""
         scores = self._scores()
-        winner = list(scores)[best_of(np.array(list(scores.values())), len(self._truth.y))]
-        board = self._leaderboard(scores)
+        # Where no row is out of bag, as with one group, no candidate has a score, and the first one wins.
+        ranked = sorted(scores, key=lambda one: np.inf if np.isnan(scores[one]) else -scores[one])
+        winner, board = ranked[0], self._leaderboard(ranked, scores)
         if winner.fit:
             return winner.options, winner.fit, board
         affordable = self._seconds(_FOR_WINNER) / winner.seconds * winner.n_trees
@@ -123,8 +123,7 @@ class Race:
         winner.options.oob_score = True  # so that any winner has out-of-bag estimates, intervals and sets
         return winner.options, fit_forest(winner.options, self._training), board
 
-    def _leaderboard(self, scores: dict[Standing, float]) -> Facts:
-        ranked = sorted(scores, key=lambda one: np.inf if np.isnan(scores[one]) else -scores[one])
+    def _leaderboard(self, ranked: list[Standing], scores: dict[Standing, float]) -> Facts:
         dropped = [
             one for forest in self._forests if forest not in self._finalists for one in forest.standings
         ]
