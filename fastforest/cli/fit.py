@@ -80,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weight", metavar="COLUMN", help="the weight of each row")
     parser.add_argument("--groups", metavar="COLUMN", help="rows of one group are drawn together")
     parser.add_argument("--treatment", metavar="COLUMN", help="fit a causal forest for this column's effect")
-    parser.add_argument("--propensity", metavar="COLUMN", help="each row's known chance of treatment")
+    parser.add_argument("--propensity", metavar="COLUMN|NUMBER", help="the known chance of treatment")
     parser.add_argument(
         "--keep-rows", action="store_true", help="also save each row's out-of-bag estimate, weight and group"
     )
@@ -116,6 +116,8 @@ def run(arguments: argparse.Namespace) -> Report:
         arguments.categorical_features = _names_or_positions(arguments.categorical_features, table)
     model = _new_model(arguments, task, labels)
     roles = {"sample_weight": arguments.weight} | _roles(arguments)
+    if arguments.propensity:
+        roles["propensity"] = _name_or_number(arguments.propensity, table)
     _fit_with_progress(
         model, table, arguments.target[0] if len(arguments.target) == 1 else arguments.target, roles
     )
@@ -143,6 +145,14 @@ def _names_or_positions(words: list[str], table: Table) -> list[str | int]:
     """Take a whole number for a position among the features, unless a column has that name."""
     names = set(open_source(table).names)
     return [int(word) if word not in names and re.fullmatch(r"-?\d+", word) else word for word in words]
+
+
+def _name_or_number(word: str, table: Table) -> str | float:
+    """Take a number for itself, unless a column has that name."""
+    try:
+        return word if word in open_source(table).names else float(word)
+    except ValueError:
+        return word
 
 
 def _new_model(arguments: argparse.Namespace, task: str, labels: np.ndarray) -> SupervisedForest:

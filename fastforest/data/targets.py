@@ -1,5 +1,6 @@
 """Targets, weights and groups: the values beside the features, one per row."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import NamedTuple
 
@@ -12,6 +13,11 @@ from fastforest.data.aliases import PerRow, Series
 from fastforest.data.sources.frames import series_to_arrow
 from fastforest.data.sources.opening import is_instance, is_single_column, open_source
 from fastforest.data.sources.source import Source, quoted
+
+TIMES_AS_NUMBERS = (
+    "A time must be a number, such as the days since each row's start: "
+    "pass (end - start) / np.timedelta64(1, 'D')."
+)
 
 
 class Vector(NamedTuple):
@@ -78,7 +84,7 @@ def rows_with_target(target: Vector | None, drop: bool) -> np.ndarray | None:
 def read_vector(given: PerRow, role: str) -> Vector:
     """Convert an array-like of one or two dimensions. `role` is the argument's name, for errors."""
     if isinstance(given, np.ndarray) and given.dtype.names:
-        fields = np.column_stack([given[name] for name in given.dtype.names])
+        fields = _stack([given[name] for name in given.dtype.names], given.dtype.names, role)
         return _from_numpy(fields, role)._replace(names=list(given.dtype.names))
     if isinstance(given, np.ndarray | list | tuple):
         return _from_numpy(given, role)
@@ -103,8 +109,16 @@ def from_table(table: pa.Table, role: str) -> Vector:
         raise ValueError(f"{role} has no columns.")
     vectors = [from_arrow(column, role) for column in table.columns]
     masks = [vector.missing for vector in vectors if vector.missing is not None]
-    stacked = np.column_stack([vector.values for vector in vectors])
+    stacked = _stack([vector.values for vector in vectors], table.column_names, role)
     return Vector(stacked, np.any(masks, axis=0) if masks else None, table.column_names)
+
+
+def _stack(columns: list[np.ndarray], names: Sequence[str], role: str) -> np.ndarray:
+    """Join columns, refusing times beside other values, since no dtype holds both."""
+    times = [name for name, column in zip(names, columns, strict=True) if column.dtype.kind in "mM"]
+    if times and len({column.dtype.kind for column in columns}) > 1:
+        raise ValueError(f"{role} has dates or durations in {quoted(times)}. {TIMES_AS_NUMBERS}")
+    return np.column_stack(columns)
 
 
 def from_arrow(column: pa.ChunkedArray, role: str) -> Vector:

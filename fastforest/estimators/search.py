@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
@@ -158,6 +159,8 @@ class OOBSearch(MetaEstimatorMixin, Chooser):
         A row for each candidate, with the columns of ``GridSearchCV``.
     n_forests_ : int
         How many forests were grown to score the candidates.
+    event_times_ : ndarray
+        Those of the best estimator, if it is a survival forest.
     """
 
     estimator: SupervisedForest = parameter(
@@ -181,6 +184,7 @@ class OOBSearch(MetaEstimatorMixin, Chooser):
     best_index_ = FittedAttribute(itemgetter("best_index_"))
     cv_results_ = FittedAttribute(itemgetter("cv_results_"))
     n_forests_ = FittedAttribute(itemgetter("n_forests_"))
+    event_times_ = FittedAttribute(lambda fit: fit["best_estimator_"].event_times_)
 
     def fit(self, X: Data, y: PerRow, sample_weight: PerRow = None, groups: PerRow = None) -> Self:
         """Score every candidate, and fit the best.
@@ -221,6 +225,26 @@ class OOBSearch(MetaEstimatorMixin, Chooser):
             n_forests_=len(families),
         )
         return self
+
+    @available_if(_estimator_has("predict_survival_function"))
+    def predict_survival_function(self, X: Data, times: ArrayLike) -> np.ndarray:
+        """Call `predict_survival_function` of the best estimator."""
+        return self._best().predict_survival_function(X, times)
+
+    @available_if(_estimator_has("predict_cumulative_hazard_function"))
+    def predict_cumulative_hazard_function(self, X: Data, times: ArrayLike) -> np.ndarray:
+        """Call `predict_cumulative_hazard_function` of the best estimator."""
+        return self._best().predict_cumulative_hazard_function(X, times)
+
+    @available_if(_estimator_has("predict_median_time"))
+    def predict_median_time(self, X: Data) -> np.ndarray:
+        """Call `predict_median_time` of the best estimator."""
+        return self._best().predict_median_time(X)
+
+    @available_if(_estimator_has("integrated_brier_score"))
+    def integrated_brier_score(self, X: Data, y: PerRow, times: ArrayLike | None = None) -> float:
+        """Call `integrated_brier_score` of the best estimator."""
+        return self._best().integrated_brier_score(X, y, times)
 
     def _candidates(self) -> list[Facts]:
         check_values(self)

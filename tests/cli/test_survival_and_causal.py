@@ -48,10 +48,18 @@ def test_effects_equal_python(run):
     np.testing.assert_allclose(csv.read_csv("effects.csv")["lower"], model.predict_interval(TABLE, 0.9)[:, 0])
 
 
+def test_a_propensity_may_be_a_number(run):
+    model = CausalForest(random_state=0).fit(TABLE, "days", treatment="flag", propensity=0.7)
+    facts = run("fit rows.csv --target days --treatment flag --propensity 0.7 -o m --random-state 0")
+    assert facts["oob_score"] == model.average_effect().estimate
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("--task causal", "needs --treatment"),
+        ("--treatment flag --propensity 0", "strictly between"),
+        ("--treatment flag --propensity chance", "'chance'"),
         ("--task survival", "two columns"),
         ("--task regression --treatment flag", "--treatment does not apply"),
         ("--treatment flag --estimator extra-trees", "does not apply to the task causal"),

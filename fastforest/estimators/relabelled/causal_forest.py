@@ -102,7 +102,8 @@ class CausalForest(WithoutImpurity, TreeEstimator[Effect]):
         treatment : array-like of shape (n_rows,) or str
             0 and 1, booleans or doses, or the name of their column.
         propensity : float, array-like of shape (n_rows,) or str, optional
-            Each row's expected treatment, if that is known, as in an experiment.
+            Each row's expected treatment, if that is known, as in an experiment. A constant that the
+            treatment plainly contradicts is refused.
 
         Returns
         -------
@@ -156,7 +157,7 @@ class CausalForest(WithoutImpurity, TreeEstimator[Effect]):
         Returns
         -------
         Estimate
-            With ``estimate``, ``standard_error`` and the method ``interval(level=0.95)``.
+            With ``estimate``, ``standard_error``, ``degrees_of_freedom`` and ``interval(level=0.95)``.
         """
         rows, chosen = residuals_of(self._fitted().rows), None if subset is None else np.asarray(subset)
         if chosen is not None and (chosen.dtype, chosen.shape) != (bool, rows.weights.shape):

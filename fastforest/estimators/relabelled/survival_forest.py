@@ -108,7 +108,8 @@ class RandomSurvivalForest(WithoutImpurity, SupervisedForest):
     def score(self, X: Data, y: PerRow, sample_weight: PerRow = None) -> float:
         """Return Harrell's concordance: 1 if risks order all rows rightly, and 0.5 by chance.
 
-        The arguments are as in `fit`, so they may name columns.
+        The arguments are as in `fit`, so they may name columns. If no row is known to have outlived
+        another, the score is NaN, with a warning.
         """
         model = self.model_
         ranks, y, weights = read_with_target(model, X, y, sample_weight, self.drop_missing_target)

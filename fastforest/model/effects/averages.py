@@ -18,14 +18,15 @@ _CURVE_POINTS = 101
 
 
 class Estimate(NamedTuple):
-    """A number and its standard error."""
+    """A number and its standard error, whose degrees of freedom are one less than the rows or groups."""
 
     estimate: float
     standard_error: float
+    degrees_of_freedom: int
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """Return the bounds of a confidence interval."""
-        reach = standard_errors_within(level) * self.standard_error
+        """Return the bounds of a confidence interval, by Student's t."""
+        reach = standard_errors_within(level, self.degrees_of_freedom) * self.standard_error
         return self.estimate - reach, self.estimate + reach
 
 
@@ -90,7 +91,13 @@ def _regress(y: np.ndarray, columns: np.ndarray, weights: np.ndarray, groups: np
     if n_groups < 2:
         raise ValueError("A standard error needs at least two rows, or two groups, that have weight.")
     by_group = np.bincount(groups, influence[-1] * (y - coefficients @ columns))
-    return Estimate(float(coefficients[-1]), float(np.sqrt(np.sum(by_group**2) * n_groups / (n_groups - 1))))
+    error = np.sqrt(np.sum(by_group**2) * n_groups / (n_groups - 1))
+    return Estimate(float(coefficients[-1]), float(error), int(n_groups - 1))
+
+
+def weighted_mean(numbers: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> Estimate:
+    """Return a mean, with an error that is robust within groups."""
+    return _regress(numbers, np.ones((1, len(numbers))), weights, groups)
 
 
 def average_effect(rows: Residuals, chosen: np.ndarray | None = None) -> Estimate:
@@ -102,7 +109,7 @@ def average_effect(rows: Residuals, chosen: np.ndarray | None = None) -> Estimat
             "propensities are near 0 or 1. The average effect may be biased: leave them out with subset=.",
             stacklevel=3,
         )
-    return _regress(rows.scores(), np.ones((1, len(weights))), weights, rows.groups)
+    return weighted_mean(rows.scores(), weights, rows.groups)
 
 
 def heterogeneity(rows: Residuals) -> Heterogeneity:
@@ -112,8 +119,9 @@ def heterogeneity(rows: Residuals) -> Heterogeneity:
     if not (unit := float(offsets.std())):
         return Heterogeneity(0.0, np.inf, 1.0)
     columns = np.array([rows.treatments, rows.treatments * offsets / unit])
-    slope, error = _regress(rows.outcomes, columns, rows.weights, rows.groups)
-    return Heterogeneity(slope / unit, error / unit, float(special.ndtr(-slope / error)) if error else 1.0)
+    slope, error, degrees = _regress(rows.outcomes, columns, rows.weights, rows.groups)
+    p_value = float(special.stdtr(degrees, -slope / error)) if error else 1.0
+    return Heterogeneity(slope / unit, error / unit, p_value)
 
 
 def uplift_curve(rows: Residuals) -> UpliftCurve:

@@ -17,10 +17,11 @@ from fastforest.model.tasks import Effect
 _LEAVES_PER_STEP = 2**15  # their values stay in the cache
 
 
-def standard_errors_within(level: float) -> float:
-    """Return how many standard errors an interval reaches to either side."""
+def standard_errors_within(level: float, degrees_of_freedom: int | None = None) -> float:
+    """Return how many standard errors an interval reaches to either side: by Student's t, or normally."""
     check_scalar(level, "level", Real, min_val=0, max_val=1, include_boundaries="neither")
-    return float(special.ndtri((1 + level) / 2))
+    share = (1 + level) / 2
+    return float(special.stdtrit(degrees_of_freedom, share) if degrees_of_freedom else special.ndtri(share))
 
 
 def effect_intervals(model: Model[Effect], ranks: np.ndarray, level: float) -> np.ndarray:

@@ -1,12 +1,15 @@
 """Right-censored times: the trees' value is a risk, the cumulative hazard summed over the event times."""
 
+import warnings
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from typing import ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
 
 from fastforest.data.sources.source import quoted
-from fastforest.data.targets import count_rows
+from fastforest.data.targets import TIMES_AS_NUMBERS, count_rows
 from fastforest.engine.criteria import Target
 from fastforest.engine.criteria.log_rank import survival_target, time_keys
 from fastforest.engine.trees.survival import concordance
@@ -20,8 +23,8 @@ def events_and_times(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             f"y must have two columns, the event and then the time, but has {y[0].size}. "
             "Name them, as in fit(table, ['event', 'time']), or pass a structured array."
         )
-    if y.dtype.kind in "mM":
-        raise ValueError("The time must be a number, such as days since the start: convert it first.")
+    if isinstance(y[0, 1], np.datetime64 | np.timedelta64 | date | timedelta):
+        raise ValueError(f"y has dates or durations. {TIMES_AS_NUMBERS}")
     if not (is_flag := (y[:, 0] == 0) | (y[:, 0] == 1)).all():
         raise ValueError(
             "The event, which is y's first column, must be 1 or True where it happened and 0 or False where "
@@ -36,8 +39,20 @@ def events_and_times(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return y[:, 0] == 1, times
 
 
+def _score(keys: np.ndarray, risks: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Return the concordance, with a warning if there is none."""
+    if np.isnan(score := concordance(keys, risks, weights)):
+        warnings.warn(
+            "The concordance is NaN: no row is known to have outlived another. "
+            "It needs a row with an event, and a row that was watched for longer.",
+            UndefinedMetricWarning,
+            stacklevel=4,
+        )
+    return score
+
+
 def _concordance(task: Supervised, truth: Truth, values: np.ndarray) -> float:
-    return concordance(truth.encoded[:, 0], values[:, 0], truth.weights)
+    return _score(truth.encoded[:, 0], values[:, 0], truth.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +92,11 @@ class Survival(Supervised):
     @staticmethod
     def metric(y: np.ndarray, predictions: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
         """Return Harrell's concordance."""
-        return concordance(time_keys(*events_and_times(y))[1], predictions, sample_weight)
+        return _score(time_keys(*events_and_times(y))[1], predictions, sample_weight)
 
     def encoded_metric(self, encoded: np.ndarray, predictions: np.ndarray) -> float:
         """Return Harrell's concordance."""
-        return concordance(encoded, predictions)
+        return _score(encoded, predictions)
 
     def suits(self, n_values: int) -> bool:
         """Tell whether there is one risk, and event times in order."""
@@ -94,8 +109,8 @@ class Survival(Supervised):
         return values[:, 0]
 
     def error(self, truth: Truth, values: np.ndarray) -> float:
-        """Return the share of pairs that the risks put in the wrong order."""
-        return 1 - _concordance(self, truth, values)
+        """Return the share of pairs that the risks put in the wrong order; NaN if no order is known."""
+        return 1 - concordance(truth.encoded[:, 0], values[:, 0], truth.weights)
 
     def evaluate(self, y: np.ndarray, predictions: np.ndarray) -> Evaluation:
         """Return the concordance."""

@@ -12,6 +12,7 @@ from fastforest.data.dataset import Dataset
 from fastforest.engine.criteria import Target
 from fastforest.engine.growth import Sampler
 from fastforest.engine.runtime.randomness import derive_seeds
+from fastforest.model.effects.averages import weighted_mean
 from fastforest.model.tasks import Regression
 from fastforest.model.workers import count_workers
 from fastforest.training.fitting import Training, grow
@@ -22,7 +23,8 @@ from fastforest.training.settings import tree_seeds
 _N_TREES = 50
 _OUTCOME_ROWS = 5
 _LEAST_UNEXPLAINED = 0.05  # of the treatment's variance
-_MOST_ERRORS = 5  # standard errors, between the mean treatment and the mean of known propensities
+_LEAST_CHANCE = 1e-6  # of so wide a gap between the mean treatment and the mean of known propensities
+_RARE_SHARE = 0.25  # of the rows; an arm with fewer is rare
 
 
 class Centred(NamedTuple):
@@ -63,7 +65,7 @@ def check_treatment(dataset: Dataset) -> None:
 
 
 def check_design(dataset: Dataset, groups: np.ndarray | None) -> None:
-    """Refuse an arm whose noise cannot be measured, and warn of propensities that the treatment belies.
+    """Refuse an arm whose noise cannot be measured, and check for propensities that the treatment belies.
 
     `groups` are numbered from zero.
     """
@@ -76,14 +78,37 @@ def check_design(dataset: Dataset, groups: np.ndarray | None) -> None:
                 "cannot be told from noise. Each arm needs at least two."
             )
     if (known := dataset.others.get("propensity")) is not None:
-        gaps = np.bincount(units, weights * (treatments - known))
-        if gaps.sum() ** 2 > _MOST_ERRORS**2 * np.sum(gaps**2):
-            warnings.warn(
-                f"propensity averages {np.average(known, weights=weights):.3g}, but the treatment averages "
-                f"{np.average(treatments, weights=weights):.3g}, so the average effect may be far off. "
-                "Give each row's expected treatment, or leave propensity out to have it estimated.",
-                stacklevel=4,
-            )
+        _check_propensities(*(array[weights > 0] for array in (treatments, known, weights, units)))
+
+
+def _check_propensities(
+    treatments: np.ndarray, known: np.ndarray, weights: np.ndarray, units: np.ndarray
+) -> None:
+    gaps, shares = treatments - known, weights / weights.sum()
+    gap = weighted_mean(gaps, weights, units)
+    # Groups that are balanced by design, or one heavy row, would make the error seem to be nothing.
+    error = max(gap.standard_error, math.sqrt(np.sum((shares * gaps) ** 2)))
+    if arms := _arms(treatments):
+        # So would an arm that chance has left nearly empty.
+        claimed, seen = (_variances(mean, arms) for mean in (shares @ known, shares @ treatments))
+        error *= math.sqrt(max(1, claimed / seen))
+    low, high = gap._replace(standard_error=error).interval(1 - _LEAST_CHANCE)
+    if low <= 0 <= high:
+        return
+    message = (
+        f"propensity averages {shares @ known:.4g}, but the treatment averages {shares @ treatments:.4g}"
+        f"{' with sample_weight' if np.ptp(weights) else ''}, which chance cannot explain. "
+        "Give each row's expected treatment, or leave propensity out to have it estimated."
+    )
+    if not np.ptp(known):
+        raise ValueError(message)
+    # Propensities that vary may come from the user's own model, and be of use though a little off.
+    warnings.warn(message, stacklevel=5)
+
+
+def _variances(propensities: np.ndarray, arms: tuple[float, float]) -> np.ndarray:
+    """Return the variance of a binary treatment that has these means."""
+    return (propensities - arms[0]) * (arms[1] - propensities)
 
 
 def _arms(treatments: np.ndarray) -> tuple[float, float] | None:
@@ -93,7 +118,7 @@ def _arms(treatments: np.ndarray) -> tuple[float, float] | None:
 
 
 def centre(options: Options, training: Training, ranks: Ranks, sampler: Sampler, seed: int) -> Centred:
-    """Return the residuals of three forests at most, whose trees draw their rows with `sampler`."""
+    """Return the residuals of regression forests, whose trees draw their rows with `sampler`."""
     labelled = training.labelled
 
     def expected(y: np.ndarray, leaf_rows: int, stream: int) -> np.ndarray:
@@ -110,14 +135,27 @@ def centre(options: Options, training: Training, ranks: Ranks, sampler: Sampler,
     # Scores divide by what these forests estimate, so their leaves are larger and less noisy.
     smooth_rows = max(_OUTCOME_ROWS, math.isqrt(len(outcomes[counted])) // 2)
     if (propensities := labelled.dataset.others.get("propensity")) is None:
-        propensities = expected(treatments, smooth_rows, 1)
+        propensities = min(
+            (expected(treatments, size, 1) for size in _leaf_sizes(treatments[counted], smooth_rows)),
+            key=lambda means: np.average((treatments - means) ** 2, weights=labelled.weights),
+        )
     _check_overlap(treatments[counted], propensities[counted])
     residuals = treatments - propensities
     if arms := _arms(treatments[counted]):
-        variances = (propensities - arms[0]) * (arms[1] - propensities)
+        variances = _variances(propensities, arms)
     else:
         variances = expected(residuals**2, 4 * smooth_rows, 2)
     return Centred(outcomes - expected(outcomes, _OUTCOME_ROWS, 3), residuals, propensities.copy(), variances)
+
+
+def _leaf_sizes(treatments: np.ndarray, usual: int) -> list[int]:
+    """Return the leaf sizes to try for propensities: only the `usual` one, unless an arm is rare.
+
+    A leaf needs enough of the rarer arm to measure its share. But such large leaves would hide that
+    features all but decide the treatment, so smaller ones compete with them out of bag.
+    """
+    factor = max(1, _RARE_SHARE / np.mean(treatments != np.median(treatments)))
+    return sorted({int(usual * factor**power) for power in (0, 0.5, 1)})
 
 
 def _check_overlap(treatments: np.ndarray, propensities: np.ndarray) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from matplotlib.figure import Figure
-from scipy import sparse
+from scipy import sparse, stats
 
 from fastforest import CausalForest, load, plot
 from fastforest.model.effects.intervals import variances
@@ -58,7 +58,7 @@ def test_averages_find_the_truth(model):
 
 def test_with_confounding_and_no_effect_the_average_is_zero_within_its_error():
     model = forest().fit(X, BASELINE, treatment=W)
-    estimate, error = model.average_effect()
+    estimate, error, _ = model.average_effect()
     assert BASELINE[W].mean() - BASELINE[~W].mean() > 15 * error
     assert abs(estimate) < 2 * error
     assert model.heterogeneity_test().p_value > 0.05
@@ -68,7 +68,9 @@ def test_the_average_is_the_mean_of_doubly_robust_scores():
     model = forest(n_estimators=400).fit(X, Y, treatment=W, propensity=CHANCES)
     effects, y, w = model.oob_prediction_, model.fit_.rows.results["outcome_residuals_"], W - CHANCES
     scores = effects + w * (y - effects * w) / (CHANCES * (1 - CHANCES))
-    np.testing.assert_allclose(model.average_effect(), [scores.mean(), scores.std(ddof=1) / np.sqrt(N)])
+    np.testing.assert_allclose(
+        model.average_effect(), [scores.mean(), scores.std(ddof=1) / np.sqrt(N), N - 1]
+    )
     shares, gains = model.uplift_curve()
     assert (shares[20], gains[20]) == pytest.approx((0.2, scores[np.argsort(-effects)[: N // 5]].sum() / N))
 
@@ -97,7 +99,7 @@ def test_little_bags_recover_the_variance_between_them():
 
 def test_a_continuous_treatment_has_an_effect_per_unit():
     doses = 10 * X[:, 1] + np.random.default_rng(1).normal(0, 5, N)
-    estimate, error = forest().fit(X, BASELINE + 0.3 * doses, treatment=doses).average_effect()
+    estimate, error, _ = forest().fit(X, BASELINE + 0.3 * doses, treatment=doses).average_effect()
     assert abs(estimate - 0.3) < 3 * error < 0.02
 
 
@@ -114,7 +116,7 @@ def test_repeating_rows_within_groups_adds_no_certainty():
 
 def test_rows_without_weight_do_not_count():
     weights = 1.0 * (LEVELS % 2)
-    estimate, error = forest().fit(X, Y, weights, treatment=W, propensity=CHANCES).average_effect()
+    estimate, error, _ = forest().fit(X, Y, weights, treatment=W, propensity=CHANCES).average_effect()
     assert abs(estimate - 3) < 3 * error
 
 
@@ -174,9 +176,53 @@ def test_poor_overlap_is_reported():
         forest().fit(X, Y, treatment=W & (X[:, 0] > 0.3))
 
 
-def test_propensities_that_the_treatment_belies_are_reported():
-    with pytest.warns(UserWarning, match="propensity averages 0.1, but the treatment averages 0.[45]"):
-        forest().fit(X, Y, treatment=W, propensity=0.1)
+@pytest.mark.filterwarnings("error")
+def test_a_rare_treatment_at_random_loses_little_by_estimated_propensities():
+    rare = np.random.default_rng(1).random(N) < 0.02
+    estimated, known = (
+        forest().fit(X, BASELINE + rare, treatment=rare, propensity=given).average_effect()
+        for given in (None, 0.02)
+    )
+    assert estimated.standard_error < 1.25 * known.standard_error
+
+
+def test_a_rare_treatment_that_a_feature_decides_is_still_reported():
+    with pytest.warns(UserWarning, match="Overlap is poor"):
+        forest().fit(X, Y, treatment=W & (X[:, 0] > 0.96))
+
+
+@pytest.mark.parametrize("groups", [None, LEVELS])
+@pytest.mark.parametrize(("weights", "propensity"), [(None, 0.1), (np.where(W, 9, 1), 0.5)])
+def test_a_constant_propensity_that_the_treatment_belies_is_refused(weights, propensity, groups):
+    with pytest.raises(ValueError, match=f"propensity averages {propensity}, but the treatment averages"):
+        forest().fit(X, Y, weights, groups, treatment=W, propensity=propensity)
+
+
+def test_varying_propensities_that_the_treatment_belies_are_reported():
+    with pytest.warns(UserWarning, match="propensity averages 0.2[45].*treatment averages 0.[45]"):
+        forest().fit(X, Y, treatment=W, propensity=CHANCES / 2)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"treatment": LEVELS < 2, "groups": LEVELS, "propensity": 0.5},
+        {"treatment": np.arange(N) < 60, "groups": np.arange(N) // 30, "propensity": 0.1},
+        {"treatment": np.arange(N) % 3 == 0, "groups": np.arange(N) // 30, "propensity": 0.33},
+        {"treatment": W, "sample_weight": np.where(np.arange(N), 1, 10 * N), "propensity": 0.5},
+    ],
+)
+def test_a_gap_that_chance_explains_is_accepted(arguments):
+    assert forest(n_estimators=4).fit(X, Y, **arguments).propensities_[0] == arguments["propensity"]
+
+
+def test_few_groups_give_students_t():
+    model = forest().fit(X, Y, groups=LEVELS, treatment=W)
+    for subset, degrees in (None, 9), (LEVELS < 4, 3):
+        average = model.average_effect(subset)
+        assert average.interval(0.9) == pytest.approx(stats.t.interval(0.9, degrees, *average[:2]))
+    slope, error, p_value = model.heterogeneity_test()
+    assert p_value == pytest.approx(stats.t.sf(slope / error, 9))
 
 
 def test_bad_questions_are_refused(model):

@@ -5,9 +5,10 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.model_selection import cross_val_score
 
-from fastforest import OOBSearch, RandomSurvivalForest, inspection, load, plot
+from fastforest import OOBSearch, RandomForestRegressor, RandomSurvivalForest, inspection, load, plot
 from tests.engine import naive_survival as naive
 
 rng = np.random.default_rng(0)
@@ -84,6 +85,36 @@ def test_a_search_scores_by_concordance():
     scores = [forest(max_depth=depth, oob_score=True).fit(X, Y).oob_score_ for depth in (1, 4)]
     np.testing.assert_allclose(search.cv_results_["mean_test_score"], scores)
     assert search.score(X, Y) == search.best_estimator_.score(X, Y)
+
+
+def test_a_search_passes_on_the_survival_methods():
+    search = OOBSearch(forest(), {"max_depth": [2]}).fit(X, Y)
+    for name, arguments in {
+        "predict_survival_function": (X, [0.5]),
+        "predict_cumulative_hazard_function": (X, [0.5]),
+        "predict_median_time": (X,),
+        "integrated_brier_score": (X, Y, [0.2, 0.5]),
+    }.items():
+        answers = (getattr(one, name)(*arguments) for one in (search, search.best_estimator_))
+        np.testing.assert_array_equal(*answers)
+        assert not hasattr(OOBSearch(RandomForestRegressor(), {}), name)
+    np.testing.assert_array_equal(search.event_times_, np.unique(TIMES[EVENTS]))
+
+
+def test_a_score_without_a_comparable_pair_is_nan_with_a_warning():
+    search = OOBSearch(forest(), {"max_depth": [2]}).fit(X, Y)
+    for scored in search, search.best_estimator_:
+        with pytest.warns(UndefinedMetricWarning, match="no row is known to have outlived another"):
+            assert np.isnan(scored.score(X[~EVENTS], Y[~EVENTS]))
+
+
+@pytest.mark.parametrize("dtype", ["M8[D]", "m8[s]"])
+def test_dates_and_durations_are_refused_as_times(dtype):
+    events, times = 1.0 * EVENTS, LEVELS.astype(dtype)
+    table = pa.table({"event": events, "time": times})
+    for y in table, np.rec.fromarrays([events, times]), list(zip(events, times, strict=True)):
+        with pytest.raises(ValueError, match=r"dates or durations.*must be a number"):
+            forest().fit(X, y)
 
 
 def test_the_brier_score_weighs_rows_for_censoring():
