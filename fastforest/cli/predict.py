@@ -13,6 +13,7 @@ from pyarrow import csv, parquet
 from fastforest.cli.options import NAME_LIST, add_data, add_model, check_output, estimator_of, table_of
 from fastforest.cli.reports import Report, row_progress
 from fastforest.data import values
+from fastforest.data.sources.source import quoted
 from fastforest.data.targets import count_rows
 from fastforest.io.atomic import replacing
 
@@ -87,6 +88,11 @@ def _write(batches: Iterator[pa.RecordBatch], file: BinaryIO, suffix: str) -> tu
 def _writer(file: BinaryIO, schema: pa.Schema, suffix: str) -> parquet.ParquetWriter | csv.CSVWriter:
     if suffix not in _DELIMITERS:
         return parquet.ParquetWriter(file, schema)
+    if nested := [field.name for field in schema if pa.types.is_nested(field.type)]:
+        raise ValueError(
+            f"A {suffix} file cannot hold the lists or objects in {quoted(nested)}. "
+            "Write a .parquet file, or leave them out of --keep."
+        )
     return csv.CSVWriter(file, schema, write_options=csv.WriteOptions(delimiter=_DELIMITERS[suffix]))
 
 

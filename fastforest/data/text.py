@@ -5,7 +5,6 @@ stores about the way in which a column was written.
 """
 
 import re
-from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
@@ -176,12 +175,6 @@ def parse_any(cells: pa.Array, forms: Sequence[Form]) -> pa.Array | None:
     """Return trimmed cells as values in the first form that fits them all, or None."""
     attempts = (form.attempt(cells) for form in forms)
     return next((parsed for parsed in attempts if parsed is not None), None)
-
-
-def first_misfit(cells: pa.Array, forms: Sequence[Form]) -> str:
-    """Return the first cell that no form fits together with those before it."""
-    index = bisect_left(range(len(cells)), True, key=lambda last: parse_any(cells[: last + 1], forms) is None)
-    return str(cells[index])
 
 
 def typed(array: pa.Array) -> pa.Array:

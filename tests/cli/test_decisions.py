@@ -59,6 +59,16 @@ def test_check_stops_a_pipeline_and_predict_warns(run):
     assert (status, errors.count("warning"), "'size'" in errors) == (0, 1, True)
 
 
+def test_keep_copies_long_numbers_and_names_what_csv_cannot_hold(run):
+    run(f"{FIT} --target price --drop dear")
+    row = dict.fromkeys(X) | {"id": 2**63 + 1, "tags": {"a": 1}}
+    Path("new.jsonl").write_text(json.dumps(row))
+    assert run("predict m new.jsonl -o out.csv --keep id")[0] == 0
+    assert "\n9223372036854775809," in Path("out.csv").read_text()
+    assert "lists or objects in 'tags'" in run("predict m new.jsonl -o out.csv --keep tags")[2]
+    assert run("predict m new.jsonl -o out.parquet --keep tags")[0] == 0
+
+
 def test_report_uses_the_target_if_it_is_there(run):
     run(f"{FIT} --target price --drop dear")
     X.to_csv("new.csv", index=False)

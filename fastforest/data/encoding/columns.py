@@ -16,7 +16,8 @@ from fastforest.data.aliases import Json, Level
 from fastforest.data.encoding.exact_integers import ExactValues
 from fastforest.data.encoding.spellings import all_folded, folded
 from fastforest.data.limits import MAX_LEVELS
-from fastforest.data.text import BOOLEAN, Reading, first_misfit, parse_any
+from fastforest.data.mixed import is_mixed
+from fastforest.data.text import BOOLEAN, Reading, parse_any
 from fastforest.data.zones import find_zone, utc_offsets
 
 KINDS = ("number", "category", "timestamp", "duration")
@@ -159,8 +160,12 @@ class Column:
         """Write the features of an array into the columns of `out`."""
         if array.null_count == len(array):
             out[:] = np.nan
+        elif is_mixed(array.type):
+            out[:] = np.nan
+            for cells in array.storage.flatten():
+                self._encode_rows(cells, cells.is_valid(), out, name)
         elif self._is_written(array.type):
-            self.encode(self._parsed(array, name), out, name)
+            self._encode_written(array, out, name)
         elif not self._accepts(array.type):
             self._encode_other_type(array, out, name)
         elif self.kind == "category":
@@ -176,19 +181,31 @@ class Column:
                 for index, part in enumerate(values.time_parts(array, self.parts, self.time_zone), 1):
                     out[:, index] = part
 
+    def _encode_rows(self, array: pa.Array, is_chosen: pa.Array, out: np.ndarray, name: str) -> None:
+        features = np.empty((is_chosen.true_count, out.shape[1]), out.dtype)
+        self.encode(array.filter(is_chosen), features, name)
+        out[is_chosen.to_numpy(zero_copy_only=False)] = features
+
     def _is_written(self, arrow_type: pa.DataType) -> bool:
         """Tell whether values must be parsed first. A date such as 20240131 may come as an integer."""
         if self.reading.date_format and pa.types.is_integer(arrow_type):
             return True
         return not self.is_text and values.family(arrow_type) == "text"
 
-    def _parsed(self, array: pa.Array, name: str) -> pa.Array:
+    def _encode_written(self, array: pa.Array, out: np.ndarray, name: str) -> None:
         cells = self.reading.cleaned(values.decoded(array).cast(pa.large_string()))
         is_time = self.kind in ("timestamp", "duration")
         forms = self.reading.date_forms() if is_time else [*self.reading.number_forms(), BOOLEAN]
-        if (parsed := parse_any(cells, forms)) is None:
-            raise self._other_type_error(name, "text", first_misfit(cells, forms))
-        return parsed
+        if (parsed := parse_any(cells, forms)) is not None:
+            self.encode(parsed, out, name)
+            return
+        # Cells such as "1" and "true" share no form, so they are halved until each half has one.
+        distinct = cells.drop_null().unique()
+        if len(distinct) == 1:
+            raise self._other_type_error(name, "text", distinct[0].as_py())
+        is_first = pc.is_in(cells, distinct[: len(distinct) // 2])
+        self._encode_rows(cells, is_first, out, name)
+        self._encode_rows(cells, pc.invert(is_first), out, name)
 
     def _accepts(self, arrow_type: pa.DataType) -> bool:
         family = values.family(arrow_type)

@@ -16,6 +16,7 @@ from fastforest.data.encoding.columns import NUMBER, Column
 from fastforest.data.encoding.encoder import TableEncoder
 from fastforest.data.encoding.records import RecordEncoder
 from fastforest.data.limits import MAX_COLUMNS, block_rows, no_rows_error
+from fastforest.data.mixed import unmixed
 from fastforest.data.sources.matrices import MatrixSource, matrix_blocks
 from fastforest.data.sources.opening import open_source
 from fastforest.data.sources.source import Source, generated_names, regroup
@@ -176,7 +177,7 @@ class Schema:
         if not keep and source.n_rows:
             return ((pa.table({}), block) for block in self.blocks(source, names))
         tables = self._tables(source, list(dict.fromkeys(names + keep)), needs_rows=parse is not None)
-        return ((table.select(keep), self._encode_table(table.select(names))) for table in tables)
+        return ((unmixed(table.select(keep)), self._encode_table(table.select(names))) for table in tables)
 
     def blocks(self, source: Source, names: list[str]) -> Iterator[Block]:
         """Yield the blocks of the columns of a source that stand for this schema's."""
@@ -188,7 +189,7 @@ class Schema:
 
     def _tables(self, source: Source, names: list[str], needs_rows: bool = True) -> Iterator[pa.Table]:
         table = None
-        for table in regroup(source.read(names), block_rows(self._n_features)):
+        for table in regroup(source.read_mixed(names), block_rows(self._n_features)):
             yield table
         if table is None and needs_rows:
             raise no_rows_error(len(names))

@@ -1,13 +1,11 @@
-"""Read one Parquet, Arrow IPC or JSON Lines file."""
+"""Read one Parquet or Arrow IPC file, and tell the format of any."""
 
 import re
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
-from json import loads
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import json
 
 from fastforest.data import values
 from fastforest.data.limits import CACHE_BYTES, block_rows
@@ -16,7 +14,6 @@ from fastforest.data.sources.source import Source, TableSource, index_columns
 from fastforest.data.sources.stored_file import File
 
 _BUFFER_BYTES = 2**16  # for each column; without a buffer, Arrow reads a row group whole, however large
-_JSON_BYTES = 2**24
 _JSON_NAME = re.compile(r".*\.(jsonl?|ndjson)(\.gz)?", re.IGNORECASE | re.DOTALL)
 _MANY_COLUMNS = 100
 _THREADED_ROWS = 2000  # handing a shorter column to a thread costs more than decoding it
@@ -148,79 +145,3 @@ class ArrowPart(Source):
                 # The file's offsets and dictionary indices are mapped as they are, unchecked.
                 table.validate(full=True)
                 yield table
-
-
-class JsonLinesPart(Source):
-    """One file with a JSON object on each line. A key that a line lacks is a missing value."""
-
-    def __init__(self, file: File) -> None:
-        self.file, self.n_rows = file, 0
-        # Any line may bring a new key, or a fraction among whole numbers, so all are read to find the types.
-        self.schema = pa.schema([])
-        for table in self._tables(None):
-            self.n_rows += len(table)
-            self.schema = self._with_fields_of(table)
-        self.names = self.schema.names
-
-    def _with_fields_of(self, table: pa.Table) -> pa.Schema:
-        # Text that looks like dates is left to the schema, which reads it as it does in any other file.
-        fields = [f.with_type(pa.string()) if pa.types.is_timestamp(f.type) else f for f in table.schema]
-        try:
-            return pa.unify_schemas([self.schema, pa.schema(fields)], promote_options="permissive")
-        except pa.ArrowException as error:
-            raise ValueError(
-                f"Cannot read {self.file.path}: a key's values have several types. {error}"
-            ) from None
-
-    def _tables(self, schema: pa.Schema | None) -> Iterator[pa.Table]:
-        others = "infer" if schema is None else "ignore"
-        options = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others)
-        with self.file.reading():
-            for text in self._runs_of_lines():
-                if not text.strip():
-                    continue
-                try:
-                    table = json.read_json(
-                        pa.BufferReader(text), json.ReadOptions(block_size=len(text)), options
-                    )
-                except pa.ArrowInvalid as error:
-                    raise pa.ArrowInvalid(self._first_fault() or str(error)) from error
-                yield table
-
-    def _first_fault(self) -> str | None:
-        """Say which line is at fault, and why, since Arrow's messages do not."""
-        lines = (line for text in self._runs_of_lines() if text for line in text.split(b"\n"))
-        for number, line in enumerate(lines, 1):
-            if line.strip() and (fault := _fault_of(line)):
-                return f"line {number} {fault}. Each line must hold one JSON object."
-        return None
-
-    def _runs_of_lines(self) -> Iterator[bytes]:
-        codec, rest = "gzip" if self.file.path.lower().endswith(".gz") else None, b""
-        with self.file.open() as raw, pa.input_stream(raw, compression=codec) as stream:
-            while more := stream.read(_JSON_BYTES):
-                lines, _, rest = (rest + more).rpartition(b"\n")
-                yield lines
-        yield rest
-
-    def read(self, names: list[str]) -> Iterator[pa.Table]:
-        """Yield these columns, for a run of lines at a time."""
-        schema = pa.schema(map(self.schema.field, names))
-        yield schema.empty_table()
-        for table in self._tables(schema):
-            table.validate(full=True)  # the parser lets text that is not UTF-8 pass
-            yield table
-
-
-def _fault_of(line: bytes) -> str | None:
-    constants: list[str] = []
-    try:
-        row = loads(line.decode("utf-8-sig"), parse_constant=constants.append)
-    except UnicodeDecodeError:
-        return "is not UTF-8 text"
-    except (ValueError, RecursionError):
-        row = None
-    if not isinstance(row, dict):
-        is_array = line.lstrip().startswith(b"[")
-        return "starts a JSON array" if is_array else f"is not a JSON object: {line.decode()[:40]!r}"
-    return f"has {constants[0]}, which JSON lacks: write null for a missing value" if constants else None

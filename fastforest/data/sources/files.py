@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fastforest.data import values
 from fastforest.data.limits import CACHE_BYTES
+from fastforest.data.mixed import unmixed
 from fastforest.data.sources.source import Source, TableSource, quoted
 from fastforest.data.sources.stored_file import File
 from fastforest.data.text import Reading, parse_any, typed
@@ -53,10 +54,14 @@ class FileSource(Source):
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns of each file in turn."""
+        return map(unmixed, self.read_mixed(names))
+
+    def read_mixed(self, names: list[str]) -> Iterator[pa.Table]:
+        """Yield the same, with any mixed columns."""
         stored = self.stored_columns(names)
         common = self._common_schema(stored) if len(self.parts) > 1 else None
         for index, part in enumerate(self.parts):
-            for table in part.read(stored):
+            for table in part.read_mixed(stored):
                 table = table if common is None else _cast(table, common, self.files[index].path)
                 yield self.with_partitions(table, index, names)
 
@@ -113,6 +118,8 @@ def _cast(table: pa.Table, schema: pa.Schema, path: str) -> pa.Table:
 def _cast_column(column: pa.ChunkedArray, common: pa.DataType) -> pa.ChunkedArray:
     if column.type == common or values.is_ordered(common):
         return column.cast(common)
+    if pa.types.is_floating(common) and values.is_long(column.type) and not getattr(column.type, "scale", 0):
+        column = column.cast(pa.int64())  # Arrow refuses to round an integer, but not a whole decimal
     return pa.chunked_array([values.decoded(array).cast(common) for array in values.chunks(column)], common)
 
 

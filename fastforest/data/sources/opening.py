@@ -48,7 +48,9 @@ def _open_plain(X: Data) -> Source:
     # A sparse matrix of the "dok" format is a dict too.
     if isinstance(X, Mapping) and not hasattr(X, "nnz"):
         return open_mapping(X)
-    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+    if isinstance(X, list | tuple) and not X:
+        raise ValueError(f"X has no rows: it is an empty {type(X).__name__}.")
+    if isinstance(X, list | tuple) and isinstance(X[0], Mapping):
         return open_records(X)
     # A Series that is labelled by numbers is more likely a column than a row.
     if is_instance(X, "pandas", "Series") and X.index.inferred_type == "string" and X.index.is_unique:
@@ -72,9 +74,10 @@ def _open_table(table: Table) -> Source:
 
 def _open_files(table: Table) -> Source:
     from fastforest.data.sources.csv.reader import CsvSource
-    from fastforest.data.sources.file_formats import ArrowPart, JsonLinesPart, ParquetPart, format_of
+    from fastforest.data.sources.file_formats import ArrowPart, ParquetPart, format_of
     from fastforest.data.sources.files import FileSource
     from fastforest.data.sources.folders import list_paths
+    from fastforest.data.sources.json_lines import JsonLinesPart
 
     paths = table.source if isinstance(table.source, list | tuple) else [table.source]
     files, skipped = list_paths(map(os.fspath, paths), table.filesystem)

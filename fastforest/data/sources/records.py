@@ -1,11 +1,12 @@
 """Python's own tables, as a request brings them: a dict, a list of dicts, or a dict of lists."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from fastforest.data.aliases import Data, Series
+from fastforest.data.mixed import column_of
 from fastforest.data.sources.frames import series_to_arrow
 from fastforest.data.sources.matrices import to_arrow
 from fastforest.data.sources.source import Source, quoted
@@ -24,8 +25,19 @@ class ColumnsSource(Source):
 
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns as one table."""
+        yield self._table(names, _to_arrow)
+
+    def read_mixed(self, names: list[str]) -> Iterator[pa.Table]:
+        """Yield these columns as one table, in which each cell of a list is what it would be alone."""
+        yield self._table(names, _to_mixed)
+
+    def _table(self, names: list[str], convert: Callable[[Series, str], pa.Array]) -> pa.Table:
         columns = (self._columns[position] for position in self.positions(names))
-        yield pa.table(list(map(_to_arrow, columns, names)), names=names)
+        return pa.table(list(map(convert, columns, names)), names=names)
+
+
+def _to_mixed(cells: Series, name: str) -> pa.Array | pa.ChunkedArray:
+    return column_of(cells, name) if isinstance(cells, list | tuple) else _to_arrow(cells, name)
 
 
 def _to_arrow(cells: Series, name: str) -> pa.Array | pa.ChunkedArray:
@@ -39,6 +51,8 @@ def _to_arrow(cells: Series, name: str) -> pa.Array | pa.ChunkedArray:
 
 def open_mapping(X: Mapping[object, Data]) -> Source:
     """Return the reader of a dict: of columns if every value is a sequence, and else of one row."""
+    if not X:
+        raise ValueError("X is an empty dict: it needs a key for each column.")
     return ColumnsSource(X) if all(map(_is_column, X.values())) else open_records([X])
 
 

@@ -52,6 +52,10 @@ class Source:
         """Yield these columns in row order, as one or more tables of one schema."""
         raise NotImplementedError
 
+    def read_mixed(self, names: list[str]) -> Iterator[pa.Table]:
+        """Yield what `read` does, except that cells of several types make a mixed column, for encoding."""
+        return self.read(names)
+
     def types(self, names: list[str]) -> list[pa.DataType]:
         """Return the types in which `read` gives these columns."""
         return next(self.read(names)).schema.types
@@ -95,7 +99,8 @@ class Source:
             missing = [name for name in names if name not in present]
             spare = {name.casefold(): name for name in sorted(present.difference(names))[:10_000]}
             close = get_close_matches(str(missing[0]).casefold(), spare, n=1)
-            hint = f"Did you mean {spare[close[0]]!r}?" if close else f"It has {quoted(self.names)}."
+            found = quoted(self.names) or "no columns at all"
+            hint = f"Did you mean {spare[close[0]]!r}?" if close else f"It has {found}."
             raise ValueError(f"The data lacks {purpose}: {quoted(missing)}. {hint}")
         if len(present) < len(self.names):
             counts = Counter(self.names)

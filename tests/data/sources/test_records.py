@@ -1,6 +1,8 @@
 import gzip
 import json
 from datetime import UTC, date, datetime
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,7 @@ from mixed_table import mixed_table
 from numpy.testing import assert_array_equal
 
 from fastforest import RandomForestClassifier, RandomForestRegressor
-from fastforest.data.sources import file_formats
-from fastforest.data.sources.opening import open_source
+from fastforest.data.sources import json_lines
 
 X, Y = mixed_table()
 RECORDS = pa.Table.from_pandas(X).to_pylist()
@@ -58,6 +59,11 @@ def test_the_quick_way_encodes_as_the_general_way(model, cells, is_quick):
         (RECORDS[0] | {"size": "big"}, "held numbers at fit"),
         (RECORDS[0] | {"shop": 3}, "held text at fit"),
         (RECORDS[0] | {"when": datetime(2024, 1, 1, tzinfo=UTC)}, "time zone"),
+        ([RECORDS[0] | {"size": size} for size in (1, "2", "true", "big")], "such as 'big'"),
+        ([RECORDS[0] | {"when": datetime(2024, 1, 1, tzinfo=zone)} for zone in (None, UTC)], "time zone"),
+        ([], "no rows: it is an empty list"),
+        ({}, "empty dict"),
+        ([{}], "no columns at all"),
         ({"size": [1, 2], "shop": ["a"]}, "one length"),
         ([RECORDS[0], [1, 2]], "all must be"),
         (pd.Series([1.0, 2, 3, 4]), "Expected a 2D array"),
@@ -70,7 +76,7 @@ def test_bad_rows_are_refused(model, rows, message):
 
 @pytest.mark.parametrize("name", ["rows.jsonl", "rows.json", "rows.ndjson.gz"])
 def test_json_lines_serve_for_fitting_and_predicting(model, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(file_formats, "_JSON_BYTES", 1000)
+    monkeypatch.setattr(json_lines, "_RUN_BYTES", 1000)
     rows = [row | {"y": y} for row, y in zip(RECORDS, Y, strict=True)]
     text = "\n".join(json.dumps({k: v for k, v in row.items() if v is not None}, default=str) for row in rows)
     (tmp_path / name).write_bytes((gzip.compress if name.endswith("gz") else bytes)(text.encode()))
@@ -84,15 +90,27 @@ def test_json_lines_serve_for_fitting_and_predicting(model, tmp_path, monkeypatc
     ]
 
 
-def test_json_types_come_from_every_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(file_formats, "_JSON_BYTES", 16)
-    model, path = RandomForestRegressor(3).fit({"a": [0, 1, 2.0]}, [0, 1, 2]), tmp_path / "a.jsonl"
-    path.write_text('{"a": null}\n\n{"a": 1}\r\n{"a": 1.75}\n')
-    assert_array_equal(model.predict(path), model.predict({"a": [None, 1, 1.75]}))
-    for text in '{"a": 1}\n{"a": "one"}\n', '{"a": 1}\n{"a":', '[{"a": 1}]':
-        path.write_text(text)
-        with pytest.raises(ValueError, match="Cannot read"):
-            model.predict(path)
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("size", [1.5, "", 2, "-0.5", None, np.nan, "NA", True, np.float32(0.25), 2**70, Decimal("0.1")]),
+        ("size", [Fraction(1, 4), np.longdouble(2), None]),
+        ("flag", [True, "true", False, "false", "", 1, "0", "0.5", pd.NA]),
+        ("shop", ["a", np.nan, None, np.str_("b"), ""]),
+        ("when", [date(2024, 3, 3), datetime(2024, 3, 3, 17), "2024-02-29", "", pd.NaT, np.nan]),
+    ],
+)
+@pytest.mark.parametrize("n_copies", [1, 20])
+def test_a_list_gives_the_answers_of_its_dicts(model, name, cells, n_copies):
+    rows = [RECORDS[0] | {name: cell} for cell in cells] * n_copies
+    assert_array_equal(next(model.schema_.encode(rows)), [next(model.schema_.encode(row))[0] for row in rows])
+    assert_array_equal(model.predict(rows), [model.predict(row)[0] for row in rows])
+
+
+def test_text_beside_numbers_is_read_as_at_fit(tmp_path):
+    (tmp_path / "fit.csv").write_text("a;y\n1.000,5;1\n2,5;2\n")
+    schema = RandomForestRegressor(2).fit(tmp_path / "fit.csv", "y").schema_
+    assert next(schema.encode([{"a": "250.000"}, {"a": 1.125}])).tolist() == [[250_000], [1.125]]
 
 
 def test_a_threshold_moves_the_second_class():
@@ -104,20 +122,3 @@ def test_a_threshold_moves_the_second_class():
         model.predict(X, threshold=20)
     with pytest.raises(ValueError, match="two classes"):
         model.fit(X, np.digitize(Y, [1, 2])).predict(X, threshold=0.2)
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "cause"),
-    [
-        ("rows.jsonl", b'{"a": 1}\n\n{"a": NaN}\n', "line 3 has NaN.*write null"),
-        ("rows.jsonl", b'{"a": 1}\n{"a": 2,}', "line 2 is not a JSON object"),
-        ("rows.jsonl", b'// rows\n{"a": 1}\n', "line 1 is not a JSON object: '// rows'"),
-        ("rows.jsonl", '{"a": 1}\n'.encode("utf-16"), "line 1 is not UTF-8"),
-        ("rows.json", b'[{"a": 1}, {"a": 2}]', "line 1 starts a JSON array"),
-        ("rows.json", b'[\n {\n  "a": 1\n }\n]\n', "line 1 starts a JSON array"),
-    ],
-)
-def test_faulty_json_lines_name_the_line_and_the_cause(tmp_path, name, content, cause):
-    (tmp_path / name).write_bytes(content)
-    with pytest.raises(ValueError, match=cause):
-        open_source(tmp_path / name)
