@@ -67,6 +67,7 @@ def partial_dependence(
     grid : dict, optional
         The values to try, for any of `columns`. The default is a category's commonest levels, and even steps
         over the middle 96% of another column; and lastly a missing value, if the rows have one.
+        A level that the model does not know is refused.
     n_points : int, default=50
         The most values in a default grid, besides the missing one.
     max_rows : int, default=1000

@@ -6,8 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from fastforest.data.encoding.schema import Schema
+from fastforest.data.sources.source import quoted
 
 _MARGIN = 0.04
+_POOLED = "(rare levels)"
 
 
 class Grid:
@@ -38,18 +40,29 @@ class Grid:
         return np.linspace(low - margin, high + margin, n_points)
 
     def encode(self, values: Iterable[object]) -> np.ndarray:
-        """Return the user's values as points."""
+        """Return the user's values as points, refusing a level that `decode` would not give back."""
         cells = pa.array(values, from_pandas=True)
         if self.is_part:
             return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
         features = np.empty((len(cells), 1 + len(self.column.parts)))
         self.column.encode(cells, features, self.name)
+        if self.is_category:
+            self._require_levels(cells.to_pylist(), features[:, 0])
         return features[:, 0]
+
+    def _require_levels(self, cells: list[object], codes: np.ndarray) -> None:
+        levels, others = self.column.levels, (None, _POOLED) if self.column.n_pooled else (None,)
+        unlisted = (cell for cell, code in zip(cells, codes, strict=True) if not code < len(levels))
+        if unknown := [cell for cell in unlisted if cell not in others]:
+            raise ValueError(
+                f"grid has {quoted(unknown)} for {self.name!r}, but the model knows no such level. "
+                f"Choose among {quoted([*others, *levels])}."
+            )
 
     def decode(self, points: np.ndarray) -> np.ndarray:
         """Return points as levels, times or numbers, with None, NaT or NaN for a missing value."""
         if self.is_category:
-            levels = np.array([*self.column.levels, "(rare levels)", None], object)
+            levels = np.array([*self.column.levels, _POOLED, None], object)
             return levels[np.nan_to_num(points, nan=-1).astype(np.intp)]
         if self.is_part or self.column.kind == "number":
             return points

@@ -54,11 +54,26 @@ def test_rows_are_sampled(model):
 
 @pytest.mark.parametrize(
     ("columns", "grid", "message"),
-    [([0, "size"], None, "two different"), (0, {1: ["a"]}, "not among"), (0, {0: []}, "at least one")],
+    [
+        ([0, "size"], None, "two different"),
+        (0, {1: ["a"]}, "not among"),
+        (0, {0: []}, "at least one"),
+        ("shop", {"shop": ["a", None, "new"]}, "has 'new' for 'shop', but the model knows no such level"),
+    ],
 )
 def test_refusals(model, columns, grid, message):
     with pytest.raises(ValueError, match=message):
         partial_dependence(model, X, columns, grid=grid)
+
+
+def test_a_given_level_is_not_passed_off_as_the_rare_ones():
+    rows = {"shop": ["a", "b"] * 100 + [f"once {number}" for number in range(200)]}
+    model = ff.RandomForestRegressor(2, random_state=0).fit(rows, [0, 1] * 100 + [2] * 200)
+    grid = ["a", "(rare levels)"]
+    found = partial_dependence(model, rows, "shop", grid={"shop": grid})
+    assert (found.grid[0].tolist(), found.average.tolist()) == (grid, [0, 2])
+    with pytest.raises(ValueError, match="no such level"):
+        partial_dependence(model, rows, "shop", grid={"shop": ["new"]})
 
 
 def test_a_causal_forest_gives_effects_and_an_isolation_forest_nothing():
