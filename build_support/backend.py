@@ -69,7 +69,9 @@ def _tag_for_this_python(root: Path) -> None:
 
     [path] = root.glob("*.dist-info/WHEEL")
     text = path.read_text("utf-8").replace("Root-Is-Purelib: true", "Root-Is-Purelib: false")
-    path.write_text(re.sub(r"(?m)^Tag: .*", f"Tag: {next(iter(sys_tags()))}", text), "utf-8")
+    # Only an audit may promise that a wheel suits many kinds of Linux.
+    tag = next(tag for tag in sys_tags() if not tag.platform.startswith(("manylinux", "musllinux")))
+    path.write_text(re.sub(r"(?m)^Tag: .*", f"Tag: {tag}", text), "utf-8")
 
 
 def _run_python(*arguments: str | Path, **variables: str) -> None:

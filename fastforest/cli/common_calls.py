@@ -62,6 +62,8 @@ def common_calls() -> Iterator[Callable[[], object]]:
         yield partial(_use, regressors[0](monotonic_cst=[1, 0, 0, 0]), X, y)
         yield partial(_use, ff.DecisionTreeRegressor(), X, y)
         yield partial(_use, ff.RandomForestQuantileRegressor(**_SMALL), X, y)
+    for rows in wide, np.tile(X[:40], _SPARSE_COLUMNS[1] // 4):  # threads share these trees
+        yield partial(ff.DecisionTreeRegressor(n_jobs=2).fit, rows, amounts[: len(rows)])
     yield partial(_use, regressors[0](), X, X[:, :2])
     yield partial(_use, regressors[0](max_depth=4), X, amounts)
     for rows in X, words:
@@ -77,7 +79,7 @@ def common_calls() -> Iterator[Callable[[], object]]:
         yield partial(_explain, new(random_cuts=True), X, y)
         yield partial(new().fit, table, y, sample_weight=amounts)
     lifetimes = np.column_stack([digits % 2, amounts])
-    for rows in X, table:
+    for rows in X, table, few_entries, words:
         yield partial(_predict_survival, ff.RandomSurvivalForest(oob_score=True, **_SMALL), rows, lifetimes)
         yield partial(_predict_effects, ff.CausalForest(**_SMALL), rows, amounts, random.random(_ROWS) < 0.5)
     for rows, y in product((X, table), (digits % 2, digits, amounts)):

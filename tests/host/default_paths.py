@@ -21,7 +21,8 @@ import fastforest
 from fastforest import inspection
 
 README = Path(__file__).absolute().parents[2] / "README.md"
-METHODS = "predict", "predict_proba", "score_samples", "transform", "apply"
+METHODS = "predict", "predict_proba", "score_samples", "transform", "apply", "predict_median_time"
+SIZES = "n_estimators", "max_stages"
 RANDOM = np.random.default_rng(1)
 
 
@@ -31,7 +32,7 @@ def estimators():
             yield kind(fastforest.RandomForestRegressor(5), {"min_samples_leaf": [20, 50]})
         elif isinstance(kind, type) and issubclass(kind, BaseEstimator):
             model = kind()
-            yield model.set_params(n_estimators=5) if "n_estimators" in model.get_params() else model
+            yield model.set_params(**{name: 5 for name in SIZES if name in model.get_params()})
 
 
 def inputs(model):
@@ -53,13 +54,26 @@ def inputs(model):
 
 
 def targets(model, n_rows):
-    if is_classifier(model):
-        return [RANDOM.integers(n_classes, size=n_rows) for n_classes in (2, 3, 40)]
-    return [RANDOM.normal(size=n_rows), RANDOM.integers(99, size=n_rows)] if is_regressor(model) else [None]
+    classes = [RANDOM.integers(n_classes, size=n_rows) for n_classes in (2, 3, 40)]
+    numbers = [RANDOM.normal(size=n_rows), RANDOM.integers(99, size=n_rows)]
+    if isinstance(model, fastforest.RandomSurvivalForest):
+        return [np.column_stack([classes[0], np.abs(times)]) for times in numbers]
+    if isinstance(model, fastforest.CausalForest | fastforest.ForestSelector):
+        return [classes[0], numbers[0]]
+    return classes if is_classifier(model) else numbers if is_regressor(model) else [None]
+
+
+def fit(model, X, y):
+    if isinstance(model, fastforest.CausalForest):
+        for treatment in RANDOM.normal(size=len(y)), RANDOM.integers(2, size=len(y)):
+            model.fit(X, y, treatment=treatment).average_effect()
+        model.predict_interval(X)
+    else:
+        model.fit(X, y)
 
 
 def use(model, X, y):
-    model.fit(X, y)
+    fit(model, X, y)
     if hasattr(model, "save"):
         model.save("model.forest")
         model = fastforest.load("model.forest")
@@ -68,7 +82,7 @@ def use(model, X, y):
         method(X[:1])
     if isinstance(model, fastforest.RandomForestQuantileRegressor):
         model.predict(X[:9], quantiles=0.5)
-    if y is not None and X.shape[0] == 150:
+    if X.shape[0] == 150 and (is_classifier(model) or is_regressor(model)):
         inspection.shap_values(model, X)
         inspection.shap_values(model, X[:1])
         inspection.permutation_importance(model, X, y)
