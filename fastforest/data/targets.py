@@ -200,6 +200,8 @@ def kept_numbers(vector: Vector, kept: np.ndarray | None, role: str) -> np.ndarr
     """Return a number for each row that stays, as float64, refusing those that are not finite."""
     if vector.values.ndim != 1:
         raise ValueError(f"{role} must be 1D, but has the shape {vector.values.shape}.")
+    if vector.values.dtype.kind in "mM" and role != "sample_weight":  # only weights need no unit
+        raise ValueError(f"{role} holds dates or durations. {TIMES_AS_NUMBERS}")
     given = vector.values if vector.missing is None else np.where(vector.missing, np.nan, vector.values)
     try:
         result = np.asarray(given if kept is None else given[kept], np.float64)

@@ -157,6 +157,7 @@ def test_plots_show_the_uplift_and_the_importances(model):
         ({"treatment": X[:, 0] > 0.5}, "no overlap"),
         ({"treatment": np.where(W, 1, np.nan)}, "treatment is missing"),
         ({"treatment": np.where(W, "a", "b")}, "treatment must hold numbers"),
+        ({"treatment": np.arange(N).astype("M8[D]")}, "treatment holds dates"),
         ({"treatment": None}, "needs a treatment"),
         ({"treatment": W[1:]}, "inconsistent numbers"),
         ({"treatment": W, "propensity": 1.0}, "strictly between 0 and 1"),
