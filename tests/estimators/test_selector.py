@@ -46,7 +46,7 @@ def test_in_a_pipeline_and_a_file(selector, tmp_path):
 
 
 def test_classes_in_sampled_sparse_rows():
-    rows = sparse.random_array((900, 60), density=0.05, format="csr", rng=0)
+    rows = sparse.random_array((900, 60), density=0.05, format="csr", random_state=0)
     labels = np.where(rows[:, [7]].toarray()[:, 0] > 0, "a", "b")
     selected = ForestSelector(20, max_rows=500, random_state=0).fit_transform(rows, labels)
     assert np.array_equal(selected.toarray(), rows[:, [7]].toarray())

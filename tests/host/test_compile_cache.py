@@ -74,9 +74,6 @@ def forbid_writing(monkeypatch, folder):
 @pytest.fixture
 def shipped(install, monkeypatch):
     """Ship the kernel, as if this process's target were a level that needs one extension."""
-    name, features = cpu_target.target_context.codegen().magic_tuple()[1:]
-    level = SimpleNamespace(name=name, features=features, extensions=("avx",))
-    monkeypatch.setattr(shipping, "_LEVELS", {shipping.ARCHITECTURE: level})
     monkeypatch.setattr(shipping, "_host_extensions", lambda: {"avx"})
     monkeypatch.setattr(shipping, "FOLDER", install / "shipped")
     for setting, value in (
@@ -86,6 +83,9 @@ def shipped(install, monkeypatch):
         ("BOUNDSCHECK", None),
     ):
         monkeypatch.setattr(numba.config, setting, value)
+    name, features = cpu_target.target_context.codegen().magic_tuple()[1:]
+    level = SimpleNamespace(name=name, features=features, extensions=("avx",))
+    monkeypatch.setattr(shipping, "_LEVELS", {shipping.ARCHITECTURE: level})
     run(install)
     shutil.move(install / "__pycache__", shipping.FOLDER)
     return install

@@ -67,7 +67,7 @@ def test_many_rare_levels_are_expected():
 
 
 def test_sparse_rows():
-    X = sparse.random_array((2000, 40), density=0.03, format="csr", rng=0)
+    X = sparse.random_array((2000, 40), density=0.03, format="csr", random_state=0)
     model = ff.RandomForestRegressor(5, random_state=0).fit(X[:1000], X[:1000].sum(axis=1))
     changed = X[1000:].toarray()
     changed[:, 7] = 1

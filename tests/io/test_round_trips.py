@@ -96,6 +96,25 @@ def test_a_stored_model_gives_the_same_bits(case, way, tmp_path):
     assert_array_equal(answers(again, X[:1]), answers(model, X)[:1])
 
 
+@pytest.mark.parametrize("seed", range(N_SEEDS))
+@pytest.mark.parametrize("kind", [ff.RandomSurvivalForest, ff.CausalForest])
+def test_stored_survival_and_causal_forests_give_the_same_bits(kind, seed, tmp_path):
+    pick, rng = random.Random(seed).choice, np.random.default_rng(seed)
+    options = {key: pick(CHOICES[key]) for key in ("max_depth", "min_samples_leaf", "max_features", "n_jobs")}
+    model, is_table = kind(n_estimators=40, random_state=seed, **options), pick([False, True])
+    X, signal = random_rows(rng, 400, is_table, pick([0, 0.2]), "pqrstu")
+    flags = rng.random(400) < 0.5
+    if kind is ff.CausalForest:
+        model.fit(X, signal * flags, treatment=flags)
+    else:
+        model.fit(X, np.column_stack([flags, np.exp(signal / 3)]))
+    model.save(tmp_path / "model.forest")
+    new = random_rows(rng, 100, is_table, 0.1, "pqrstuv")[0]
+    for again in ff.load(tmp_path / "model.forest"), pickle.loads(pickle.dumps(model)):
+        for method in "predict", "predict_interval" if kind is ff.CausalForest else "predict_median_time":
+            assert_array_equal(getattr(again, method)(new), getattr(model, method)(new))
+
+
 def test_scikit_learn_gives_the_same_answers_or_a_link_is_refused(case):
     model, X = case
     if model.model_.task.link(0):

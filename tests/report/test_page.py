@@ -77,7 +77,7 @@ def test_no_single_row_is_shown():
 
 def test_every_kind_of_model_and_input():
     matrix, classes = (
-        sparse.random_array((900, 30), density=0.05, format="csr", rng=0),
+        sparse.random_array((900, 30), density=0.05, format="csr", random_state=0),
         np.digitize(Y, [1, 2]),
     )
     cases = [
