@@ -1,6 +1,6 @@
 """Turn a model's attributes into a *document* of JSON values plus a list of arrays, and back.
 
-Jsonthing that JSON lacks is an object with one key, which names its kind: ``{"tuple": [1, 2]}``.
+Anything that JSON lacks is an object with one key, which names its kind: ``{"tuple": [1, 2]}``.
 Decoding builds only the kinds listed here, so a document can never run code.
 """
 
