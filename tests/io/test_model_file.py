@@ -148,7 +148,10 @@ def test_every_estimator_can_be_saved(table, tmp_path, kind):
         model = kind(
             random_state=0, **({"n_estimators": 30} if "n_estimators" in kind().get_params() else {})
         )
-    model.fit(X, table["grade" if is_classifier(model) else "price"])
+    y, flags = table["grade" if is_classifier(model) else "price"], np.arange(len(X)) % 2
+    if kind is fastforest.RandomSurvivalForest:
+        y = np.column_stack([flags, np.abs(y)])
+    model.fit(X, y, **({"treatment": flags} if kind is fastforest.CausalForest else {}))
     methods = [name for name in ("predict", "score_samples", "transform", "apply") if hasattr(model, name)]
     for loaded in (through_file(model, tmp_path), through_pickle(model, tmp_path)):
         assert repr(loaded) == repr(model)

@@ -214,7 +214,7 @@ def _continued(model, case, seed, **parameters):
 
 
 def _after_continuing(model, case):
-    """What a warm start leaves that does not depend on how today's trees split categories."""
+    """What a warm start leaves that does not depend on how today's trees split categories or draw cuts."""
     leaves = model.apply(case.new_rows())
     return {"old leaves": leaves[:, :-N_ADDED_TREES], "n_trees": leaves.shape[1]}
 
@@ -225,7 +225,8 @@ def _continued_on_same_rows(model, case):
     found = _after_continuing(model, case)
     if is_scored:
         found["has oob_score_"] = np.isfinite(model.oob_score_)
-    if is_scored and case.table is numbers and model.categorical_features is None:
+    grows_alike = case.table is numbers and not isinstance(model, ff.ExtraTreesRegressor)
+    if is_scored and grows_alike and model.categorical_features is None:
         found |= {"oob_score_": model.oob_score_, "predict": model.predict(case.new_rows())}
     return found
 
