@@ -43,12 +43,13 @@ _ESTIMATORS |= {
 _ROLES = "groups", "treatment", "propensity"
 
 
-def _documented_parameters() -> dict[str, list[Description]]:
-    """Return each parameter of any estimator, with its different descriptions."""
-    found: dict[str, list[Description]] = {}
+def _documented_parameters() -> dict[str, dict[str, Description]]:
+    """Return each parameter of any estimator, with its different descriptions, by who first has each."""
+    found: dict[str, dict[str, Description]] = {}
     for estimator in _ESTIMATORS.values():
         for name, description in descriptions_of(estimator).items():
-            found[name] = found.get(name, []) + [description] * (description not in found.get(name, []))
+            if all(description.doc != known.doc for known in found.setdefault(name, {}).values()):
+                found[name][estimator.__name__] = description
     del found["warm_start"]  # each command fits a new model
     return found
 
@@ -87,10 +88,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data(parser)
     group = parser.add_argument_group("parameters", "As in Python. Write lists and dicts as JSON.")
     for name, notes in PARAMETERS.items():
-        kind, doc = (
-            "; ".join(dict.fromkeys(note.kind for note in notes)),
-            " ".join(note.doc for note in notes).replace("%", "%%"),
-        )
+        (_, first), *others = notes.items()
+        kind = "; ".join(dict.fromkeys(note.kind for note in notes.values()))
+        doc = " ".join([first.doc, *(f"In {owner}: {note.doc}" for owner, note in others)]).replace("%", "%%")
         settings: Facts = {"type": _value, "metavar": "VALUE", "help": f"{kind}. {doc}"}
         if kind.startswith("bool"):
             settings = {"action": argparse.BooleanOptionalAction, "help": doc}
@@ -105,6 +105,7 @@ def run(arguments: argparse.Namespace) -> Report:
     check_output(arguments.output, arguments.data)
     labels = _read_labels(table, arguments.target)
     chosen = arguments.task or ("causal" if arguments.treatment else None)
+    chosen = chosen or ("regression" if "loss" in arguments else None)
     task, reason = (chosen, None) if chosen else infer_task(labels)
     if arguments.estimator == "quantile-forest":
         if labels.dtype.kind not in "iuf" or arguments.task not in (None, "regression"):

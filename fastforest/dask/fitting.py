@@ -23,7 +23,7 @@ from sklearn.base import clone
 
 from fastforest.dask.inputs import SpreadColumns, spread
 from fastforest.dask.ranks import ClusterRanks, capacity_of, preferring
-from fastforest.data.aliases import Data, PerRow
+from fastforest.data.aliases import Data, PerRow, Ranks
 from fastforest.data.dataset import Dataset, choose_features, unused_columns, with_features
 from fastforest.data.encoding.schema import Schema
 from fastforest.data.ranks.bins import Bins
@@ -35,7 +35,7 @@ from fastforest.estimators.boosted import BoostedForest
 from fastforest.estimators.relabelled.causal_forest import CausalForest
 from fastforest.estimators.supervised import SupervisedForest, continued_fit
 from fastforest.training.boosting.bags import Work
-from fastforest.training.boosting.fitting import fit_boosted, prepare, seconds_left
+from fastforest.training.boosting.fitting import fit_boosted, prepare_on, seconds_left
 from fastforest.training.causal.fitting import fit_causal
 from fastforest.training.fitting import Training, fit_forest, recipe_of
 from fastforest.training.labelled import check_options, label, read_rows, sampling_of
@@ -188,9 +188,11 @@ def _joined(slabs: list[_Columns]) -> _Columns:
     return _Columns(schema, Bins(start, edges), Features(start, centres, schema.n_levels))
 
 
-def _recipe(estimator: Options, rows: Dataset, slabs: list[_Columns]) -> Recipe | Callable[[int], Work]:
+def _recipe(
+    estimator: Options, rows: Dataset, slabs: list[_Columns]
+) -> Recipe | Callable[[int, Ranks], Work]:
     schema, _, features = _joined(slabs)
     labelled = label(estimator, replace(rows, schema=schema))
     if isinstance(estimator, BoostedForest):
-        return partial(prepare, estimator, labelled, features)
+        return partial(prepare_on, estimator, labelled, features)
     return recipe_of(estimator, labelled, features, Sampler(**sampling_of(estimator, labelled)))

@@ -219,9 +219,9 @@ def _grow_on_all(recipe: Recipe, matrix: _Matrix, seeds: np.ndarray) -> Grown:
 
 
 def _boost_on_all(
-    recipe: Callable[[int], Work], matrix: _Matrix, seed: int, number: int, seconds: float | None
+    recipe: Callable[[int, np.ndarray], Work], matrix: _Matrix, seed: int, number: int, seconds: float | None
 ) -> Bag:
-    deadline, work = seconds and time.perf_counter() + seconds, recipe(seed)
+    deadline, work = seconds and time.perf_counter() + seconds, recipe(seed, matrix.ranks)
     return boost_bag(work, new_matrix(matrix.ranks, work.features, 1), number, 1, deadline)
 
 

@@ -105,6 +105,7 @@ class AutoForest(InputOptions, Chooser):
         training.labelled.task.check_size(training.labelled.dataset.n_rows, "fit a forest directly")
         race = Race(training, duplicates, self.scoring or self._default_scoring, deadline)
         race.run_heats({name: kind(**shared, **own) for name, (kind, own) in self._forests.items()})
+        shared["group_duplicates"] = self.group_duplicates
         race.run_boosted({name: self._boosted(**shared, **own) for name, own in _BOOSTED.items()})
         race.run_final()
         best, fit, board = race.finish()

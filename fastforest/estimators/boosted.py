@@ -9,7 +9,7 @@ from fastforest.data.aliases import Data, PerRow
 from fastforest.estimators.base import FittedAttribute
 from fastforest.estimators.exports import ExportableForest
 from fastforest.estimators.supervised import Classifier, Regressor
-from fastforest.training.boosting.fitting import fit_boosted, seconds_left
+from fastforest.training.boosting.fitting import duplicates_of, fit_boosted, seconds_left
 from fastforest.training.boosting.options import BoostedClassOptions, BoostedNumberOptions, BoostedOptions
 from fastforest.training.fitting import rank
 from fastforest.training.labelled import check_options, label, read_rows
@@ -62,8 +62,8 @@ class BoostedForest(BoostedOptions, ExportableForest):
         started = time.perf_counter()
         check_options(self)
         training = rank(self, label(self, read_rows(self, X, y, sample_weight, groups)))
-        time_left = seconds_left(self, started)
-        self.fit_ = fit_boosted(self, training, time_limit=time_left)
+        duplicates = duplicates_of(self, training.labelled, training.held_ranks)
+        self.fit_ = fit_boosted(self, training, duplicates, seconds_left(self, started))
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -20,12 +20,12 @@ from fastforest.model.labelled_rows import read_with_target, truth_of
 from fastforest.model.scoring import Scoring, check_scoring, score_values
 from fastforest.training.boosting.options import BoostedOptions
 from fastforest.training.class_weights import rows_with_weight
+from fastforest.training.duplicate_rows import find_duplicates
 from fastforest.training.fitting import Training, fit_forest, rank
 from fastforest.training.labelled import label, read_rows
 from fastforest.training.options import Options
 from fastforest.training.parameters import Description, check_values, parameter, with_parameters
 from fastforest.training.settings import forest_seed
-from fastforest.training.tuning.duplicate_rows import find_duplicates
 from fastforest.training.tuning.grid import Results, best_of, checked_forest, find_families, relabelled
 
 _FitData = tuple[Data, PerRow, PerRow, PerRow]
@@ -72,10 +72,8 @@ class Chooser(Estimator[Facts]):
     def _rank(self, reader: Options, data: _FitData) -> tuple[Training, np.ndarray | None]:
         """Return the data as a forest ranks it, and the duplicates that stay in or out of bag together."""
         training = rank(reader, label(reader, read_rows(reader, *data)))
-        if not self.group_duplicates:
-            return training, None
         weights = training.labelled.dataset.sample_weight
-        return training, find_duplicates(training.held_ranks, weights, self.group_duplicates == "auto")
+        return training, find_duplicates(training.held_ranks, weights, self.group_duplicates)
 
     def _best(self) -> SupervisedForest:
         return self._fitted()["best_estimator_"]

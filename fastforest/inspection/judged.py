@@ -9,6 +9,7 @@ from fastforest.inspection.labelled import read_labelled
 from fastforest.model.scoring import counted_rows
 from fastforest.model.tasks import Supervised, Truth
 from fastforest.training.out_of_bag import mean_out_of_bag
+from fastforest.training.rows import KEPT_VALUES
 
 
 class Judged(NamedTuple):
@@ -36,7 +37,9 @@ def read_values(estimator: object, X: Data, y: PerRow, oob: bool) -> tuple[Super
     fit, ranks, truth = read_labelled(estimator, X, y, oob=oob)
     model = fit.model
     model.task.check_size(len(truth.y), "pass fewer rows")
-    if oob:
+    if oob and KEPT_VALUES in fit.rows.results:
+        values = fit.rows.results[KEPT_VALUES]
+    elif oob:
         values = mean_out_of_bag(model.forest, ranks, fit.rows.sampler(), fit.rows.seeds, model.n_workers)
     else:
         values = model.values_of_ranks(ranks)

@@ -99,7 +99,9 @@ def search_results(search: BaseEstimator, parameter: str | None = None, *, ax: A
     -------
     matplotlib axes
     """
-    check_is_fitted(search, "cv_results_")
+    check_is_fitted(search)
+    if not hasattr(search, "cv_results_"):
+        raise TypeError(f"Expected a search over parameters, such as OOBSearch, not {type(search).__name__}.")
     results = search.cv_results_
     candidates, scores = results["params"], results["mean_test_score"]
     names = sorted({name for candidate in candidates for name in candidate})

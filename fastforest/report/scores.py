@@ -18,7 +18,7 @@ from fastforest.model.tasks import Evaluation, Supervised, Truth
 from fastforest.report.charts import Bars, Chart, bar_chart, line_chart
 from fastforest.training.decisions.errors import Bagged
 from fastforest.training.decisions.sampling import choose_rows
-from fastforest.training.rows import Fit
+from fastforest.training.rows import KEPT_VALUES, Fit
 
 MOST_BARS = 15
 _MOST_ROWS, _MOST_CELLS, _SHUFFLED_ROWS = 50_000, 2**24, 20_000
@@ -41,19 +41,23 @@ def score_rows(fit: Fit[Supervised], X: Data, y: PerRow) -> Scored:
     model = fit.model
     ranks, y, _ = read_with_target(model, X, y, None, drops_missing=True)
     truth, width = truth_of(model.task, y, None), max(model.forest.n_values, ranks.shape[1])
-    rows = choose_rows(ranks, None, min(_MOST_ROWS, max(100, _MOST_CELLS // width)))
+    is_training = _are_training_rows(fit, ranks, truth)
+    kept = fit.rows.results.get(KEPT_VALUES) if is_training else None
+    has_estimate = None if kept is None or np.isnan(kept).all() else ~np.isnan(kept[:, 0])
+    rows = choose_rows(ranks, has_estimate, min(_MOST_ROWS, max(100, _MOST_CELLS // width)))
     sample = join_rows([block for _, block in training_blocks(take_rows(ranks, rows))])
-    if _are_training_rows(fit, ranks, truth):
-        values = (
-            Bagged(model.forest, ranks, fit.rows.sampler(), fit.rows.seeds)
-            .sums(rows, model.n_workers)
-            .means()
-        )
+    if is_training:
+        values = _out_of_bag(fit, ranks, rows) if kept is None else kept[rows]
         if (is_known := ~np.isnan(values[:, 0])).sum() >= LEAST_ROWS:
             return Scored(sample[is_known], truth.take(rows[is_known]), values[is_known], True, False)
     return Scored(
         sample, truth.take(rows), model.values_of_ranks(sample), False, len(y) == model.facts.n_rows
     )
+
+
+def _out_of_bag(fit: Fit, ranks: Ranks, rows: np.ndarray) -> np.ndarray:
+    trees = Bagged(fit.model.forest, ranks, fit.rows.sampler(), fit.rows.seeds)
+    return trees.sums(rows, fit.model.n_workers).means()
 
 
 def _are_training_rows(fit: Fit, ranks: Ranks, truth: Truth) -> bool:

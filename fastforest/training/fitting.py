@@ -1,5 +1,6 @@
 """The steps of a supervised fit: rank the rows, grow trees, trim them, and estimate the rows out of bag."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,11 +15,13 @@ from fastforest.engine.trees.forest import Forest
 from fastforest.engine.trees.votes import with_votes
 from fastforest.model.float32 import find_clashes
 from fastforest.model.model import FitFacts, Model
+from fastforest.model.scoring import counted_rows
 from fastforest.model.tasks import Supervised
 from fastforest.model.workers import count_workers
 from fastforest.training.calibration import calibrated
 from fastforest.training.decisions.errors import Bagged, with_errors
 from fastforest.training.decisions.profiling import with_profile
+from fastforest.training.duplicate_rows import SeenThroughDuplicates, find_duplicates
 from fastforest.training.labelled import Labelled, sampling_of
 from fastforest.training.leaf_targets import list_leaf_targets
 from fastforest.training.memory.limits import Needs, require_memory
@@ -165,6 +168,26 @@ def _has_same_bags(options: Options, training: Training, sampling: Sampling, ear
     return False
 
 
+def _calibrated_task(
+    training: Training, fit: Fit[Supervised], forest: Forest, values: np.ndarray
+) -> Supervised:
+    """Calibrate on out-of-bag `values` or, if rows repeat, on the trees that drew no duplicate either."""
+    model, labelled, ranks = fit.model, training.labelled, training.ranks
+    if isinstance(ranks, AbsentRanks) or (duplicates := find_duplicates(ranks, labelled.weights)) is None:
+        return calibrated(model.task, labelled.truth, values)
+    seen = SeenThroughDuplicates(duplicates, fit.rows.sampling)  # type: ignore[arg-type]
+    unseen = mean_out_of_bag(forest, ranks, seen, fit.rows.seeds, model.n_workers)
+    if len(counted_rows(labelled.truth, unseen)[1]) or np.isnan(values).all():
+        return calibrated(model.task, labelled.truth, unseen)
+    warnings.warn(
+        "The forest is not calibrated: every tree drew a duplicate of every row. "
+        "Give duplicates one value of `groups`, or keep one of each and weigh it.",
+        UserWarning,
+        stacklevel=5,
+    )
+    return model.task
+
+
 def _walk_training_rows(
     options: Options, training: Training, fit: Fit[Supervised], forest: Forest, sampler: Sampler
 ) -> Fit[Supervised]:
@@ -182,7 +205,7 @@ def _walk_training_rows(
     else:
         values = mean_out_of_bag(forest, ranks, sampler, rows.seeds, model.n_workers)
     if options.calibrate:
-        model = replace(model, task=calibrated(model.task, labelled.truth, values))
+        model = replace(model, task=_calibrated_task(training, fit, forest, values))
     if not options.oob_score:
         return Fit(model, rows)
     task, metric = model.task, options.oob_score if callable(options.oob_score) else None

@@ -17,6 +17,9 @@ RankMapping = tuple[np.ndarray, np.ndarray]
 """Where each feature's bins start, and the new rank of each."""
 
 MIXED_BAGS = "warm_start has joined trees that drew their rows from different data, or in different ways."
+KEPT_VALUES = "out_of_bag_values"
+"""The result in which a boosted fit keeps its rows' out-of-bag values, which its trees cannot give again."""
+
 _NOT_SAVED = (
     "the model was saved without its rows. Save it with keep_rows=True (or --keep-rows), or fit it again."
 )
@@ -73,6 +76,16 @@ class TrainingRows:
             raise ValueError(f"The rows that each tree drew are not known: {self.why_unknown}")
         return Sampler(**self.sampling)
 
+    def count_bagged(self) -> int:
+        """Return the number of rows, if out-of-bag estimates can be had for them."""
+        if KEPT_VALUES in self.unsaved:
+            raise ValueError(f"The out-of-bag estimates are not known: {_NOT_SAVED}")
+        if KEPT_VALUES in self.results:
+            return len(self.results[KEPT_VALUES])
+        if not (sampler := self.sampler()).bootstrap:
+            raise ValueError("No row is out of bag: that needs a forest that was fitted with bootstrap=True.")
+        return sampler.n_rows
+
     def result(self, name: str) -> np.ndarray | None:
         """Return one of the results, or None if the fit never had it."""
         if name in self.unsaved:
@@ -101,14 +114,10 @@ class Fit(Generic[TaskT]):
 
     def check_training_rows(self, ranks: Ranks, targets: np.ndarray | None = None) -> None:
         """Refuse all but the rows on which a bootstrapped forest was fitted, in their order."""
-        sampler, problem, n_dropped = self.rows.sampler(), None, self.model.facts.n_dropped
-        if not sampler.bootstrap:
-            raise ValueError("No row is out of bag: that needs a forest that was fitted with bootstrap=True.")
-        if ranks.shape[0] != sampler.n_rows:
+        n_rows, problem, n_dropped = self.rows.count_bagged(), None, self.model.facts.n_dropped
+        if ranks.shape[0] != n_rows:
             dropped = f", after dropping {n_dropped:,} without a target" * (n_dropped > 0)
-            problem = (
-                f"X has {ranks.shape[0]:,} rows, and the forest was fitted on {sampler.n_rows:,}{dropped}"
-            )
+            problem = f"X has {ranks.shape[0]:,} rows, and the forest was fitted on {n_rows:,}{dropped}"
         for name, digest in digests_of(ranks, targets).items():
             if problem is None and digest != self.rows.digests[name]:
                 problem = f"{name} differs from the {name} given to fit"

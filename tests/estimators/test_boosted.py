@@ -10,12 +10,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit, softmax
-from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.metrics import log_loss, mean_pinball_loss, mean_squared_error
 
 import fastforest
 from fastforest import BoostedForestClassifier, BoostedForestRegressor, inspection
 from fastforest.cli.main import main
 from fastforest.engine.boosting.chain import Chain
+from fastforest.inspection.judged import read_values
+from fastforest.report.scores import score_rows
 
 RANDOM = np.random.default_rng(0)
 N_ROWS = 2000
@@ -76,6 +79,44 @@ def test_it_stops_soon_on_noise():
 def test_quantiles_cover_their_share_of_new_rows(quantile):
     model = BoostedForestRegressor(loss="quantile", quantile=quantile, random_state=0).fit(X, Y)
     assert np.mean(model.predict(NEW) > NEW_Y) == pytest.approx(quantile, abs=0.05)
+
+
+@pytest.mark.parametrize("quantile", [0.01, 0.99])
+def test_an_extreme_quantile_follows_the_rows_on_its_far_side(quantile):
+    y, new_y = np.split(5 * ALL[:, 0] + np.random.default_rng(1).normal(size=len(ALL)), 2)
+    model = BoostedForestRegressor(loss="quantile", quantile=quantile, random_state=0).fit(X, y)
+    peer = HistGradientBoostingRegressor(loss="quantile", quantile=quantile).fit(X, y)
+    ours, theirs = (mean_pinball_loss(new_y, one.predict(NEW), alpha=quantile) for one in (model, peer))
+    assert ours < 1.2 * theirs
+
+
+def test_a_quantile_is_judged_as_one(tmp_path):
+    BoostedForestRegressor(loss="quantile", quantile=0.9, random_state=0).fit(X, Y).save(tmp_path / "model")
+    model = fastforest.load(tmp_path / "model")
+    facts = model.model_.task.evaluate(NEW_Y, model.predict(NEW)).facts
+    assert facts["coverage"] == pytest.approx(0.9, abs=0.03)
+    assert facts["pinball_loss"] < facts["baseline"]["pinball_loss"] / 2
+
+
+@pytest.mark.parametrize(
+    "model", [BoostedForestClassifier(), fastforest.RandomForestClassifier(calibrate=True)]
+)
+def test_duplicate_rows_bring_no_false_confidence(model):
+    labels, twice = (
+        ALL[:, 0] + np.random.default_rng(1).normal(size=len(ALL)) > 0,
+        np.tile(np.arange(1000), 2),
+    )
+    model.set_params(random_state=0).fit(ALL[twice], labels[twice])
+    assert log_loss(labels[1000:], model.predict_proba(ALL[1000:])) < 0.56
+
+
+def test_a_forest_that_drew_a_duplicate_of_every_row_stays_uncalibrated():
+    rows = np.tile(np.arange(50), 30)
+    plain = fastforest.RandomForestClassifier(10, random_state=0)
+    expected = plain.fit(X[rows], Y[rows] > 0).predict_proba(NEW)
+    with pytest.warns(UserWarning, match="not calibrated"):
+        plain.set_params(calibrate=True).fit(X[rows], Y[rows] > 0)
+    assert_array_equal(plain.predict_proba(NEW), expected)
 
 
 def test_absolute_error_ignores_outliers():
@@ -147,8 +188,9 @@ def test_a_class_with_fewer_rows_than_folds_is_not_memorised(n_rare):
 
 def test_groups_are_left_out_whole():
     rows, y, groups = np.repeat(X[:200], 10, axis=0), np.repeat(NEW_Y[:200], 10), np.arange(N_ROWS) // 10
-    assert BoostedForestRegressor(random_state=0, n_bags=2).fit(rows, y).oob_score_ > 0.9
-    assert BoostedForestRegressor(random_state=0, n_bags=2).fit(rows, y, groups=groups).oob_score_ < 0.1
+    model = BoostedForestRegressor(random_state=0, n_bags=2, group_duplicates=False)
+    assert model.fit(rows, y).oob_score_ > 0.9
+    assert model.fit(rows, y, groups=groups).oob_score_ < 0.1
 
 
 @pytest.mark.parametrize("task", ["two classes", "squares", "median"])
@@ -258,6 +300,26 @@ def test_inspection_works_or_says_why_not(fitted):
         fastforest.OOBSearch(model, {"max_depth": [2]}).fit(TABLE, y)
 
 
+def test_pictures_and_reports_use_the_out_of_bag_estimates(fitted, tmp_path):
+    model, y = fitted
+    task, _, values = read_values(model, TABLE, y, oob=True)
+    estimates = getattr(model, task.out_of_bag_name).reshape(N_ROWS, -1)
+    assert_allclose(task.answers(values), estimates[~np.isnan(estimates[:, 0])])
+    assert score_rows(model.fit_, TABLE, y).is_out_of_bag
+    with pytest.raises(ValueError, match="need the training rows"):
+        read_values(model, TABLE[::-1], y[::-1], oob=True)
+    model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="keep_rows=True"):
+        read_values(fastforest.load(tmp_path / "model"), TABLE, y, oob=True)
+
+
+def test_a_loss_on_the_command_line_means_regression(tmp_path):
+    TABLE.assign(y=np.minimum(COUNTS, 3)).to_parquet(rows := tmp_path / "rows.parquet")
+    flags = "--target y --estimator boosted --loss poisson --max-stages 2 -o"
+    main(["fit", str(rows), *flags.split(), str(tmp_path / "model")])
+    assert fastforest.load(tmp_path / "model").loss == "poisson"
+
+
 def test_the_command_line_fits_the_same_model(tmp_path):
     TABLE.assign(y=Y).to_parquet(rows := tmp_path / "rows.parquet")
     flags = "--target y --estimator boosted --n-bags 2 --max-stages 30 --random-state 0 --loss absolute_error"
@@ -272,6 +334,7 @@ def test_the_command_line_fits_the_same_model(tmp_path):
         ({}, np.column_stack([Y, Y]), "one target"),
         ({"loss": "poisson"}, Y, "negative"),
         ({"loss": "quantile", "quantile": 1}, Y, "quantile"),
+        ({"quantile": 0.9}, Y, "needs loss='quantile'"),
         ({"time_limit": 0}, Y, "time_limit"),
     ],
 )

@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
 from fastforest import ExtraTreesRegressor, OOBSearch, RandomForestClassifier, RandomForestRegressor, load
 from fastforest.inspection import oob_curve
-from fastforest.training.tuning.duplicate_rows import samplers_for
+from fastforest.training.duplicate_rows import samplers_for
 from fastforest.training.tuning.grid import find_families
 from tests.mixed_table import mixed_table
 

@@ -50,7 +50,7 @@ class Poisson(NamedTuple):
 
 
 class Pinball(NamedTuple):
-    """The loss of a quantile. It has no curvature, so that of a parabola which lies above it stands in.
+    """The loss of a quantile. It has no curvature, so that of a parabola with its slope at the row stands in.
 
     The parabola is smoothed by the typical residual. Only outliers lift that over one, so it is capped there.
     """
@@ -104,7 +104,8 @@ def _poisson(loss: Poisson, y: Lanes, score: Lanes, typical: float) -> tuple[Lan
 def _pinball(loss: Pinball, y: Lanes, score: Lanes, typical: float) -> tuple[Lanes, Lanes]:
     residual, quantile = y - score, spread(float32(loss.quantile))
     slope = where(residual > 0, quantile, where(residual < 0, quantile - _ONE, residual))
-    return slope, float32(0.25) / (magnitude(residual) + _SMOOTHING * float32(min(typical, 1.0)))
+    steepness = where(residual < 0, _ONE - quantile, quantile)
+    return slope, float32(0.5) * steepness / (magnitude(residual) + _SMOOTHING * float32(min(typical, 1.0)))
 
 
 @variant
@@ -126,7 +127,7 @@ def damping(loss: Loss, typical: float) -> float:
 
 @damping.register(Pinball)
 def _damping_in_curvatures(loss: Pinball, typical: float) -> float:
-    return loss.l2 * 0.25 / min(typical, 1.0)
+    return loss.l2 * 0.5 * min(loss.quantile, 1 - loss.quantile) / min(typical, 1.0)
 
 
 @damping.register(Softmax)

@@ -3,12 +3,23 @@
 from fastforest.model.tasks.classification import Classification
 from fastforest.model.tasks.effect import Effect
 from fastforest.model.tasks.links import Calibrated, LogMean, LogOdds
-from fastforest.model.tasks.regression import Regression
+from fastforest.model.tasks.regression import Quantile, Regression
 from fastforest.model.tasks.survival import Survival
 from fastforest.model.tasks.task import Evaluation, Supervised, Task, Truth
 from fastforest.model.tasks.unlabelled import Clustering, Isolation
 
-TASKS = Classification, Regression, LogOdds, LogMean, Calibrated, Isolation, Clustering, Survival, Effect
+TASKS = (
+    Classification,
+    Regression,
+    Quantile,
+    LogOdds,
+    LogMean,
+    Calibrated,
+    Isolation,
+    Clustering,
+    Survival,
+    Effect,
+)
 
 __all__ = [
     "TASKS",
@@ -20,6 +31,7 @@ __all__ = [
     "Isolation",
     "LogMean",
     "LogOdds",
+    "Quantile",
     "Regression",
     "Supervised",
     "Survival",

@@ -95,3 +95,30 @@ class Regression(Supervised):
             {**ours, "baseline": baseline},
             [[heading, ("model", *ours.values()), ("always the mean", *baseline.values())]],
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Quantile(Regression):
+    """Predicts a bound that a share of the targets, `quantile`, stays under."""
+
+    quantile: float = 0.5
+
+    def suits(self, n_values: int) -> bool:
+        """Tell also whether the quantile is a share."""
+        return super().suits(n_values) and type(self.quantile) is float and 0 < self.quantile < 1
+
+    def evaluate(self, y: np.ndarray, predictions: np.ndarray) -> Evaluation:
+        """Return the pinball loss, and the share of targets that are at or under their prediction."""
+        y = y.astype(np.float64)
+        ours, baseline = (
+            {
+                "pinball_loss": float(metrics.mean_pinball_loss(y, bounds, alpha=self.quantile)),
+                "coverage": float(np.mean(y <= bounds)),
+            }
+            for bounds in (predictions, np.full(len(y), np.quantile(y, self.quantile)))
+        )
+        heading, constant = ("", "Pinball loss", "Coverage"), f"always the {self.quantile:g} quantile"
+        return Evaluation(
+            {**ours, "baseline": baseline},
+            [[heading, ("model", *ours.values()), (constant, *baseline.values())]],
+        )

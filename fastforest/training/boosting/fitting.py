@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from fastforest.data.aliases import Ranks
 from fastforest.engine.growth import Grown
 from fastforest.engine.ranks.inputs import Features
 from fastforest.model.model import FitFacts
@@ -19,11 +20,12 @@ from fastforest.training.boosting.options import BoostedOptions, Plan, plan_of
 from fastforest.training.boosting.threads import Threads
 from fastforest.training.decisions.errors import with_errors
 from fastforest.training.decisions.profiling import with_profile
+from fastforest.training.duplicate_rows import find_duplicates
 from fastforest.training.fitting import Training, new_model
 from fastforest.training.labelled import Labelled
 from fastforest.training.progress import Report, progress_bar
 from fastforest.training.recipe import join_grown
-from fastforest.training.rows import Fit, TrainingRows, mapping_to
+from fastforest.training.rows import KEPT_VALUES, Fit, TrainingRows, mapping_to
 from fastforest.training.settings import forest_seed
 
 _SECONDS_PER_CELL = 1e-6  # for a whole chain, roughly
@@ -55,6 +57,19 @@ def prepare(
     return Work(
         features, objective, plan, weights, _deal_folds(labelled, weights, duplicates, plan, seed), seed
     )
+
+
+def duplicates_of(options: BoostedOptions, labelled: Labelled, ranks: Ranks) -> np.ndarray | None:
+    """Return the duplicates that folds keep together, or a bag would be judged on rows that it has seen."""
+    wanted = labelled.dataset.groups is None and options.group_duplicates
+    return find_duplicates(ranks, labelled.dataset.sample_weight, wanted)
+
+
+def prepare_on(
+    options: BoostedOptions, labelled: Labelled, features: Features, seed: int, ranks: Ranks
+) -> Work:
+    """Return what the bags share, on a worker that holds the ranks."""
+    return prepare(options, labelled, features, seed, duplicates_of(options, labelled, ranks))
 
 
 def _about_one(weights: np.ndarray) -> np.ndarray:
@@ -122,11 +137,11 @@ def _joined(options: BoostedOptions, training: Training, work: Work, bags: list[
     dataset, task = labelled.dataset, model.task
     score = score_values(task, labelled.truth._replace(weights=None), values, None)
     facts = FitFacts(dataset.n_rows, dataset.n_dropped, dataset.left_out, task.score_name, score)
-    model = with_profile(
-        replace(model, facts=facts), mapping_to(model, training.encoding), training.ranks, labelled.weights
-    )
+    mapping = mapping_to(model, training.encoding)
+    model = with_profile(replace(model, facts=facts), mapping, training.ranks, labelled.weights)
     model = with_errors(model, labelled.truth._replace(weights=labelled.weights), values)
-    return Fit(model, TrainingRows(results={task.out_of_bag_name: task.out_of_bag(values)}))
+    results = {task.out_of_bag_name: task.out_of_bag(values), KEPT_VALUES: values}
+    return Fit(model, TrainingRows(digests=training.digests_for(mapping), results=results))
 
 
 def seconds_left(options: BoostedOptions, started: float) -> float | None:

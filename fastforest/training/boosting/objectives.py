@@ -8,7 +8,7 @@ import numpy as np
 
 from fastforest.engine.boosting.losses import Logistic, Loss, Pinball, Poisson, Softmax, Squared
 from fastforest.engine.criteria import CRITERIA
-from fastforest.model.tasks import Supervised
+from fastforest.model.tasks import Quantile, Supervised
 from fastforest.model.tasks.links import LogMean, LogOdds
 from fastforest.training.labelled import Labelled
 
@@ -88,6 +88,8 @@ def objective_of(name: str, quantile: float, labelled: Labelled, weights: np.nda
     """Return the objective of a loss, by its name."""
     if labelled.target.n_outputs > 1:
         raise ValueError(f"A boosted forest takes one target, but y has {labelled.target.n_outputs}.")
+    if quantile != 0.5 and name != "quantile":
+        raise ValueError(f"quantile={quantile} needs loss='quantile', but the loss is {name!r}.")
     task, y = labelled.task, labelled.target.values[:, 0]
     if name == "log_loss":
         return _classes(labelled, y, weights)
@@ -102,7 +104,9 @@ def objective_of(name: str, quantile: float, labelled: Labelled, weights: np.nda
         scale = float(np.average(np.abs(y - centre), weights=weights)) or 1.0
         scaled = _scaled(y, centre, scale)
         return Objective(task, Squared(_NUMBER_L2, np.inf), scaled, np.zeros(1), _squares, centre, scale)
-    quantile = 0.5 if name == "absolute_error" else float(quantile)
+    quantile = float(quantile)
+    if name == "quantile":
+        task = Quantile(task.target_names, 1, quantile)
     centre = _quantile(y, quantile, weights)
     off_centre = weights * (y != centre)
     scale = _quantile(np.abs(y - centre), 0.5, off_centre) if off_centre.any() else 1.0

@@ -87,6 +87,7 @@ class BoostedOptions(Options):
             "Whether trees are deeper and try one random cut of each candidate, as extra trees do.",
         ),
     )
+    group_duplicates: bool | str = "auto"
     verbose: int = 0
 
     # A forest's parameters that have no meaning here.
@@ -127,7 +128,9 @@ class BoostedNumberOptions(BoostedOptions):
     quantile: float = parameter(
         default=0.5,
         described=Description(
-            "float", [Interval(Real, 0, 1, closed="neither")], "The quantile of `loss='quantile'`."
+            "float",
+            [Interval(Real, 0, 1, closed="neither")],
+            "The quantile to predict. It needs `loss='quantile'`.",
         ),
     )
 
@@ -179,8 +182,9 @@ def plan_of(options: BoostedOptions, schema: Schema, target: Target, weights: np
     """Resolve the parameters for rows whose usual weight is one."""
     n_rows = int(np.count_nonzero(weights))
     usual = next(one for one in _BY_SIZE if n_rows <= one.most_rows)
-    n_bags = options.n_bags or usual.n_bags
-    leaf_rows = options.min_samples_leaf or min(usual.leaf_rows, 1 + n_rows // 20)
+    n_bags, rarer_side = options.n_bags or usual.n_bags, min(options.quantile, 1 - options.quantile)
+    # A leaf cannot place a quantile unless it has about one row on the rarer side of it.
+    leaf_rows = options.min_samples_leaf or min(max(usual.leaf_rows, round(1 / rarer_side)), 1 + n_rows // 20)
     share = options.max_samples or min(max(_SAMPLE_ROWS / n_rows, _LEAST_SHARE), usual.most_share)
     settings = Settings(
         "squared_error",

@@ -16,13 +16,13 @@ from fastforest.model.workers import count_workers
 from fastforest.training.boosting.fitting import fit_boosted
 from fastforest.training.boosting.options import BoostedOptions
 from fastforest.training.calibration import calibrated
+from fastforest.training.duplicate_rows import samplers_for
 from fastforest.training.fitting import Training, grow
 from fastforest.training.labelled import sampling_of
 from fastforest.training.options import Options
 from fastforest.training.out_of_bag import Sums, bags
 from fastforest.training.rows import Fit
 from fastforest.training.settings import tree_seeds
-from fastforest.training.tuning.duplicate_rows import samplers_for
 
 _FIRST_TREES = 2
 

@@ -19,13 +19,13 @@ from fastforest.engine.criteria import CRITERIA
 from fastforest.model.scoring import Scoring, score_values
 from fastforest.model.workers import count_workers
 from fastforest.training.calibration import calibrated
+from fastforest.training.duplicate_rows import samplers_for
 from fastforest.training.fitting import Training, grow
 from fastforest.training.labelled import check_options, label, sampling_of
 from fastforest.training.options import Options
 from fastforest.training.out_of_bag import staged_means
 from fastforest.training.parameters import check_values
 from fastforest.training.settings import tree_seeds
-from fastforest.training.tuning.duplicate_rows import samplers_for
 
 _NESTED = "n_estimators", "max_depth"
 _UNLIMITED = 2**31

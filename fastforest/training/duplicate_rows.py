@@ -25,20 +25,24 @@ def _repeats_by_chance(ranks: np.ndarray) -> bool:
     return 2 * len(np.unique(_hashes(columns))) < len(ranks)
 
 
-def find_duplicates(ranks: Ranks, weights: np.ndarray | None, unless_by_chance: bool) -> np.ndarray | None:
+def find_duplicates(
+    ranks: Ranks, weights: np.ndarray | None, wanted: bool | str = "auto"
+) -> np.ndarray | None:
     """Return a number for each row that only its duplicates share, or None if there are none to keep.
 
-    A row without weight has no duplicate. Where duplicates arise by chance, new rows will have them too,
-    and hiding them would test the forest on a harder task than its own.
+    `wanted` is as `group_duplicates`. A row without weight has no duplicate. Where duplicates arise by
+    chance, new rows will have them too, and hiding them would test the forest on a harder task than its own.
     """
+    if not wanted:
+        return None
     has_weight = np.ones(ranks.shape[0], bool) if weights is None else weights > 0
     hashes = np.concatenate([_hashes(block) for _, block in training_blocks(ranks)])
+    if np.diff(np.sort(hashes[has_weight])).all():  # far quicker than numbering them
+        return None
     duplicates = np.empty(len(hashes), np.int64)
     duplicates[has_weight] = number_groups(hashes[has_weight])
     n_distinct, n_present = duplicates[has_weight].max() + 1, np.count_nonzero(has_weight)
-    if n_distinct == n_present:
-        return None
-    if unless_by_chance and 2 * n_distinct < n_present:
+    if wanted == "auto" and 2 * n_distinct < n_present:
         blocks = (block[has_weight[rows]] for rows, block in training_blocks(ranks))
         if _repeats_by_chance(next(filter(len, blocks))):
             return None
@@ -49,12 +53,12 @@ def find_duplicates(ranks: Ranks, weights: np.ndarray | None, unless_by_chance: 
 def samplers_for(sampling: Sampling, duplicates: np.ndarray | None) -> tuple[Sampler, Sampler]:
     """Return the sampler that draws the trees' rows, and one that counts the rows in effect seen."""
     if duplicates is not None and sampling["groups"] is not None:
-        return Sampler(**sampling), _SeenThroughDuplicates(duplicates, sampling)
+        return Sampler(**sampling), SeenThroughDuplicates(duplicates, sampling)
     sampler = Sampler(**sampling) if duplicates is None else _DuplicateSampler(duplicates, sampling)
     return sampler, sampler
 
 
-class _SeenThroughDuplicates(Sampler):
+class SeenThroughDuplicates(Sampler):
     """Counts a row as drawn whenever a duplicate of it is.
 
     Drawing the groups that share a duplicate together would not do: a few chain all groups into one.
@@ -65,6 +69,7 @@ class _SeenThroughDuplicates(Sampler):
         self._duplicates = duplicates
 
     def counts(self, tree_seeds: np.ndarray, n_workers: int = 1) -> np.ndarray:
+        """Return how often each tree drew each row or a duplicate of it."""
         counts = super().counts(tree_seeds, n_workers)
         for in_tree in counts:
             in_tree[:] = np.bincount(self._duplicates, in_tree)[self._duplicates]
