@@ -215,6 +215,13 @@ def test_threads_do_not_change_a_bit(n_bags):
     assert_array_equal(one.predict_proba(rows[:500]), many.predict_proba(rows[:500]))
 
 
+def test_trees_on_a_large_table_start_shallow_and_deepen():
+    rows = np.random.default_rng(1).normal(size=(110_000, 3))
+    y = rows[:, 0] + rows[:, 1] * rows[:, 2] + np.random.default_rng(2).normal(size=len(rows))
+    model = BoostedForestRegressor(n_bags=1, max_stages=150, random_state=0).fit(rows, y)
+    assert [model.estimators_[tree].get_depth() for tree in (0, -1)] == [3, 9]
+
+
 def test_sparse_rows_give_the_dense_model():
     rows = np.where(X > 0.5, X, 0)
     dense, packed = (BoostedForestRegressor(**QUICK).fit(one, Y) for one in (rows, sparse.csr_array(rows)))
@@ -225,9 +232,9 @@ def test_sparse_rows_give_the_dense_model():
 def test_the_time_limit_is_kept_by_a_clock_that_counts_trees(monkeypatch, seconds):
     clock, grow = [1.0], Chain.grow
 
-    def slow_grow(chain, n_stages):
+    def slow_grow(chain, n_stages, depth):
         clock[0] += n_stages
-        return grow(chain, n_stages)
+        return grow(chain, n_stages, depth)
 
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(Chain, "grow", slow_grow)
@@ -240,12 +247,12 @@ def test_ctrl_c_stops_every_bag_and_keeps_the_earlier_fit(monkeypatch, n_jobs):
     model = BoostedForestRegressor(n_jobs=n_jobs, **QUICK).fit(X, Y)
     expected, rounds, grow = model.predict(NEW), [], Chain.grow
 
-    def interrupted(chain, n_stages):
+    def interrupted(chain, n_stages, depth):
         rounds.append(n_stages)
         if len(rounds) == 3:
             signal.raise_signal(signal.SIGINT)
         time.sleep(0.01)
-        return grow(chain, n_stages)
+        return grow(chain, n_stages, depth)
 
     monkeypatch.setattr(Chain, "grow", interrupted)
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -6,9 +6,13 @@ A *stage* adds one tree, in a few launches whose jobs are described only once:
 2. Order the categories' levels, and grow a tree on the sample by squared error, as any forest's tree grows.
 3. Send all rows down the tree, and give each leaf a Newton step from the sums of its rows.
 
+Step 2 shares out badly among threads, since a tree starts from one node. So it may be taken for two stages
+together, each on a sample of its own. The second tree's splits are then one stage old, but not its leaves.
+
 A *round* is a few stages, after which the caller may look at the scores and turn the dials.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +25,7 @@ from fastforest.engine.growth import Grown, Settings
 from fastforest.engine.growth.categories.levels import LevelOrderer
 from fastforest.engine.growth.grower import Batch, GrowthJob
 from fastforest.engine.growth.thresholds import new_gaps
-from fastforest.engine.growth.tree_buffers import new_buffers
+from fastforest.engine.growth.tree_buffers import TreeBuffer, new_buffers
 from fastforest.engine.growth.waves import bind_batch
 from fastforest.engine.growth.workspace import largest_tree, new_workspace, rules_for
 from fastforest.engine.ordering import starts_of
@@ -112,6 +116,8 @@ class Chain:
     settings : Settings
         How a tree grows. A share of weight in a leaf is of the tree's sample.
     seed, n_workers : int
+    n_together : int
+        How many trees' splits are searched side by side.
 
     Attributes
     ----------
@@ -129,6 +135,7 @@ class Chain:
         settings: Settings,
         seed: int,
         n_workers: int,
+        n_together: int = 1,
     ) -> None:
         self._n_rows, self._n_scores, self._n_workers = len(y), len(start), n_workers
         self._rows = _new_rows(y, weights, start, _in_vectors(len(start)) if isinstance(loss, Softmax) else 1)
@@ -138,13 +145,15 @@ class Chain:
         self._seeds[: rows.CHAIN_SEED + 1] = derive_seeds(seed, np.arange(rows.CHAIN_SEED + 1))
         target = self._new_sample(min(rows.N_PROJECTIONS, len(start)), size)
         max_leaves = largest_tree(settings, target, len(y))[0]
-        self._buffer = new_buffers(1, max_leaves, max_leaves * target.n_outputs)
+        self._buffers = new_buffers(n_together, max_leaves, max_leaves * target.n_outputs)
         self._steps, self._misfits = np.zeros(max_leaves * width, np.float32), np.zeros(self._n_chunks)
-        job = rows.RowJob(loss, self._rows, self._steps, self._sample, self.dials, self._seeds, self._misfits)
-        self._advance = rows.advance_rows.bind(job, self._n_chunks, n_workers)
-        self._launches = self._bind_growth(matrix, target, settings)
-        self._launches += self._bind_leaves(matrix, loss, settings, max_leaves)
-        self._is_started = False
+        self._drawn = np.zeros((n_together, size), WEIGHT)
+        self._ordering, self._growth = self._prepare_growth(matrix, target, settings)
+        n_features, n_levels = len(matrix.n_levels), self._growth.batch.orders.level_order.shape[1]
+        self._round = _new_round(n_features, max_leaves, width, n_levels)
+        self._gains = np.zeros((MOST_STAGES, n_features))
+        self._finishing = [self._bind_leaves(matrix, loss, settings, tree) for tree in range(n_together)]
+        self._advancing = [self._bind_advance(loss, weights) for weights in self._drawn]
 
     def _new_sample(self, n_projections: int, size: int) -> Target:
         """Return the trees' target, whose arrays each stage overwrites."""
@@ -155,14 +164,19 @@ class Chain:
             * 2.0**-64
         )
         self._sample = rows.Sample(
-            np.zeros(size, WEIGHT), first, projected.ravel(), factors.astype(np.float32), n_projections
+            np.empty(0, WEIGHT), first, projected.ravel(), factors.astype(np.float32), n_projections
         )
         target = Target(projected if n_projections > 1 else first[:, None])
         vars(target)["first"] = first
         return target
 
-    def _bind_growth(self, matrix: Matrix, target: Target, settings: Settings) -> list:
-        weights, seeds = self._sample.weights[None, : self._n_rows], self._seeds
+    def _bind_advance(self, loss: Loss, drawn: np.ndarray) -> Callable[[], None]:
+        sample = self._sample._replace(weights=drawn)
+        job = rows.RowJob(loss, self._rows, self._steps, sample, self.dials, self._seeds, self._misfits)
+        return rows.advance_rows.bind(job, self._n_chunks, self._n_workers)
+
+    def _prepare_growth(self, matrix: Matrix, target: Target, settings: Settings) -> tuple[list, GrowthJob]:
+        weights, seeds, n_trees = self._drawn, self._seeds, len(self._drawn)
         are_whole = bool(np.all(self._rows.weight == np.floor(self._rows.weight)))
         rules = rules_for(settings, self._n_rows)
         space = new_workspace(
@@ -173,26 +187,20 @@ class Chain:
             matrix.n_levels,
             target,
             weights,
-            seeds[rows.LEVEL_SEED :][:1],
+            seeds[rows.LEVEL_SEED :][:n_trees],
             settings.sorted_shares,
             self._n_workers,
         )
-        self._orders, features = orderer.orders, np.arange(len(matrix.n_levels), dtype=np.int32)[None]
-        job = GrowthJob(
-            rules,
-            space,
-            Batch(weights, features, self._orders, self._buffer),
-            seeds,
-            target.first,
-            self._n_rows,
-        )
+        features = np.tile(np.arange(len(matrix.n_levels), dtype=np.int32), (n_trees, 1))
+        batch = Batch(weights, features, orderer.orders, self._buffers)
+        job = GrowthJob(rules, space, batch, seeds, target.first, self._n_rows)
         # Gradients get no fences: a stage would spend as long on those as on its tree.
-        return [*orderer.launches[-1:], bind_batch(job, 1, self._n_workers)]
+        return orderer.launches[-1:], job
 
-    def _bind_leaves(self, matrix: Matrix, loss: Loss, settings: Settings, max_leaves: int) -> list:
-        buffer, orders, width, n_features = self._buffer, self._orders, self._rows.width, len(matrix.n_levels)
-        self._round = _new_round(n_features, max_leaves, width, orders.level_order.size)
-        self._gains = np.zeros((MOST_STAGES, n_features))
+    def _bind_leaves(self, matrix: Matrix, loss: Loss, settings: Settings, tree: int) -> list:
+        buffer, orders = TreeBuffer._make(field[tree:] for field in self._buffers), self._growth.batch.orders
+        orders = orders._replace(level_order=orders.level_order[tree:])
+        width, n_features, max_leaves = self._rows.width, len(matrix.n_levels), buffer.leaf_rows.shape[1]
         sums = np.empty((self._n_chunks, 2 * width * max_leaves), np.float32)
         nodes = buffer.child[0], buffer.feature_code[0], buffer.threshold[0]
         routes = Routes(np.zeros(1, np.int64), *nodes, *orders)
@@ -228,25 +236,32 @@ class Chain:
         """Each row's scores after the last stage: a view of shape (n_rows, n_scores)."""
         return self._rows.score.reshape(-1, self._rows.width)[: self._n_rows, : self._n_scores]
 
-    def grow(self, n_stages: int) -> Grown:
-        """Run a round, and return its trees, whose values are to be added to the scores before it."""
-        if not self._is_started:
-            self._measure_misfit()
+    def grow(self, n_stages: int, max_depth: int | None = None) -> Grown:
+        """Run a round, and return its trees, whose values are to be added to the scores before it.
+
+        `max_depth` keeps this round's trees shallower than the settings allow.
+        """
+        rules, n_together = self._growth.rules, len(self._drawn)
+        rules = rules._replace(max_depth=min(max_depth or rules.max_depth, rules.max_depth))
+        growing = *self._ordering, bind_batch(self._growth._replace(rules=rules), n_together, self._n_workers)
+        if not (n_before := int(self._seeds[rows.N_STAGES])):
+            self._draw_first_samples()
         self._round.sizes[0], self._gains[:] = 0, 0
-        for _ in range(n_stages):
-            for launch in self._launches:
+        for stage in range(n_before, n_before + n_stages):
+            tree = stage % n_together
+            for launch in *(() if tree else growing), *self._finishing[tree], self._advancing[tree]:
                 launch()
-            self._advance()
         return Grown(self._forest(n_stages), self._gains[:n_stages].copy())
 
-    def _measure_misfit(self) -> None:
-        """Draw the first sample, by the misfit that a first pass finds."""
-        self._advance()
+    def _draw_first_samples(self) -> None:
+        """Draw by the misfit that a first pass finds."""
+        self._advancing[0]()
         self.dials[rows.TYPICAL] = max(
             self._misfits.sum() / self._rows.weight.sum(dtype=float), leaves.LEAST_TYPICAL
         )
-        self._advance()
-        self._is_started = True
+        for advance in self._advancing:
+            advance()
+            self._seeds[rows.ROW_SEED] = derive_seeds(self._seeds[rows.ROW_SEED], np.arange(1))[0]
 
     def _forest(self, n_trees: int) -> Forest:
         kept, n_nodes, width = self._round, self._round.n_nodes[:n_trees], self._rows.width
@@ -259,7 +274,7 @@ class Chain:
             child=kept.child[:n_trees][is_node],
             feature_code=kept.feature_code[:n_trees][is_node],
             threshold=kept.threshold[:n_trees][is_node],
-            level_start=self._orders.level_start,
+            level_start=self._growth.batch.orders.level_start,
             level_order=kept.level_order[:n_trees].copy(),
             n_values=self._n_scores,
             value=values.astype(np.float64).ravel(),

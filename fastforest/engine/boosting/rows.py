@@ -32,7 +32,11 @@ from fastforest.engine.runtime.threads import Kernel
 RATE, SHARE, TYPICAL, N_DIALS = range(4)
 """A chain's dials: the learning rate, the share of rows to draw, and the rows' mean misfit."""
 
-NODE_SEED, LEVEL_SEED, ROW_SEED, CHAIN_SEED, N_STAGES, N_SEEDS = range(6)
+MOST_TOGETHER = 2
+"""The most trees whose splits are searched side by side. Each has a node seed and a level seed."""
+
+NODE_SEED, LEVEL_SEED = 0, MOST_TOGETHER
+ROW_SEED, CHAIN_SEED, N_STAGES, N_SEEDS = range(2 * MOST_TOGETHER, 2 * MOST_TOGETHER + 4)
 
 N_PROJECTIONS = 4
 """The most directions onto which many classes' gradients are projected, for the search."""

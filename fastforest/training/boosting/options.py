@@ -135,6 +135,14 @@ class BoostedNumberOptions(BoostedOptions):
     )
 
 
+class Depths(NamedTuple):
+    """The depth of a bag's first trees, of its deepest, and of its last where those gain little."""
+
+    first: int
+    most: int
+    last: int
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     """How each bag is boosted.
@@ -143,6 +151,8 @@ class Plan:
     ----------
     n_folds : int
         A bag leaves out one of so many parts of the rows.
+    n_together : int
+        How many trees' splits are searched side by side.
     rate, share : float
         The learning rate, and the share of rows that a tree is searched on.
     sets_rate, sets_share : bool
@@ -153,6 +163,8 @@ class Plan:
     n_bags: int
     n_folds: int
     max_stages: int
+    depths: Depths
+    n_together: int
     rate: float
     share: float
     sets_rate: bool
@@ -164,18 +176,28 @@ class _Defaults(NamedTuple):
     n_bags: int
     n_folds: int
     rate: float
-    depth: int
+    depths: Depths
     leaf_rows: int
     most_share: float
+    n_together: int = 1
 
 
 _BY_SIZE = (
-    _Defaults(3_000, 8, 8, 0.08, 5, 4, 0.6),
-    _Defaults(100_000, 4, 8, 0.1, 8, 5, 0.33),
-    _Defaults(400_000, 2, 16, 0.15, 9, 20, 0.33),
-    _Defaults(float("inf"), 1, 32, 0.25, 9, 50, 0.33),
+    _Defaults(3_000, 8, 8, 0.08, Depths(5, 5, 5), 4, 0.6),
+    _Defaults(100_000, 4, 8, 0.1, Depths(8, 8, 8), 5, 0.33),
+    _Defaults(400_000, 2, 16, 0.15, Depths(3, 9, 9), 20, 0.33),
+    _Defaults(float("inf"), 1, 32, 0.25, Depths(3, 12, 6), 50, 0.33, n_together=2),
 )
 _SAMPLE_ROWS, _LEAST_SHARE = 80_000, 0.03
+
+
+def _depths_of(options: BoostedOptions, usual: Depths, target: Target) -> Depths:
+    """Return the usual depths, deeper for random cuts. `max_depth` takes the place of the greatest."""
+    depths = [depth + 4 * options.random_cuts for depth in usual]
+    most = options.max_depth or max(depths)
+    if target.has_shares:  # a tree needs leaves for many classes, and its depth is little of a stage's cost
+        return Depths(most, most, most)
+    return Depths._make(most if depth == max(depths) else min(depth, most) for depth in depths)
 
 
 def plan_of(options: BoostedOptions, schema: Schema, target: Target, weights: np.ndarray) -> Plan:
@@ -186,10 +208,11 @@ def plan_of(options: BoostedOptions, schema: Schema, target: Target, weights: np
     # A leaf cannot place a quantile unless it has about one row on the rarer side of it.
     leaf_rows = options.min_samples_leaf or min(max(usual.leaf_rows, round(1 / rarer_side)), 1 + n_rows // 20)
     share = options.max_samples or min(max(_SAMPLE_ROWS / n_rows, _LEAST_SHARE), usual.most_share)
+    depths = _depths_of(options, usual.depths, target)
     settings = Settings(
         "squared_error",
         count_features(options.max_features, schema.n_features),
-        options.max_depth or usual.depth + 4 * options.random_cuts,
+        depths.most,
         min_samples_split=max(2, int(2 * leaf_rows * share)),
         # Counting a leaf's rows, beside their weight, would take a second histogram.
         min_weight_fraction_leaf=min(max(leaf_rows / weights.sum(), options.min_weight_fraction_leaf), 0.5),
@@ -204,6 +227,8 @@ def plan_of(options: BoostedOptions, schema: Schema, target: Target, weights: np
         n_bags,
         max(n_bags, usual.n_folds),
         options.max_stages,
+        depths,
+        usual.n_together,
         options.learning_rate or usual.rate,
         share,
         *choices,

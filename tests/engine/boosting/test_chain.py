@@ -15,6 +15,7 @@ from fastforest.engine.boosting.rows import RATE, SHARE
 from fastforest.engine.growth import Settings
 from fastforest.engine.growth.search.dense import new_ranks
 from fastforest.engine.walking import walk
+from fastforest.training.recipe import join_grown
 
 L2, LEARNING_RATE = 2.0, 0.4
 
@@ -27,11 +28,15 @@ def table(n_rows, seed=0):
     return X, signal, rng.uniform(0.5, 1.5, n_rows)
 
 
-def new_chain(X, y, weights, loss, start, depth, share=1.0, n_levels=(0, 0, 0), n_workers=1, **options):
+def new_chain(
+    X, y, weights, loss, start, depth, share=1.0, n_levels=(0, 0, 0), n_workers=1, together=1, **options
+):
     bins, features = learn_bins([X], np.array(n_levels), 1)
     ranks = np.concatenate(list(rank_blocks([X], bins, 1)), out=new_ranks(*X.shape))
     settings = Settings("squared_error", X.shape[1], depth, **options)
-    chain = Chain(new_matrix(ranks, features, 1), loss, y, weights, np.array(start), settings, 0, n_workers)
+    chain = Chain(
+        new_matrix(ranks, features, 1), loss, y, weights, np.array(start), settings, 0, n_workers, together
+    )
     chain.dials[RATE], chain.dials[SHARE] = LEARNING_RATE, share
     return chain, ranks
 
@@ -75,15 +80,33 @@ def test_pinball_scores_end_at_each_cells_quantile(quantile):
         assert np.mean(signal[rows] < chain.scores[rows, 0]) == pytest.approx(quantile, abs=0.02)
 
 
-def test_the_trees_add_up_to_the_scores_on_any_number_of_threads():
+@pytest.mark.parametrize("together", [1, 2])
+def test_the_trees_add_up_to_the_scores_on_any_number_of_threads(together):
     X, signal, weights = table(70_001)
     weights[::3], forests = 0, []
-    for n_workers in 1, 2:
-        options = {"n_levels": (0, 12, 12), "n_workers": n_workers}
+    for n_workers in 1, 2, 3:
+        options = {"n_levels": (0, 12, 12), "n_workers": n_workers, "together": together}
         chain, ranks = new_chain(X, signal, weights, Squared(L2, np.inf), [0.0], 11, 0.3, **options)
-        forests.append(chain.grow(3).forest)
-        assert_allclose(3 * walk.mean_predictions(forests[-1], ranks, 1), chain.scores, atol=1e-5)
-    assert_same_forest(*forests)
+        forests.append(join_grown([chain.grow(3), chain.grow(2)]).forest)
+        assert_allclose(5 * walk.mean_predictions(forests[-1], ranks, 1), chain.scores, atol=1e-5)
+        assert_same_forest(forests[0], forests[-1])
+
+
+def test_trees_that_are_searched_together_differ_and_fit_as_well():
+    X, signal, weights = table(5000)
+    errors = []
+    for together in 1, 2:
+        chain, ranks = new_chain(X, signal, weights, Squared(L2, np.inf), [0.0], 5, 0.3, together=together)
+        leaves = walk.find_leaves(chain.grow(20).forest, ranks, 1)
+        assert (leaves[:, 0] != leaves[:, 1]).any()
+        errors.append(np.mean((chain.scores[:, 0] - signal) ** 2))
+    assert errors[1] == pytest.approx(errors[0], rel=0.03)
+
+
+def test_a_round_may_have_shallower_trees():
+    X, signal, weights = table(5000)
+    chain, _ = new_chain(X, signal, weights, Squared(L2, np.inf), [0.0], 4)
+    assert [len(chain.grow(1, depth).forest.leaf_rows) for depth in (1, 3, 9, None)] == [2, 8, 16, 16]
 
 
 @pytest.mark.parametrize("direction", [-1, 1])
