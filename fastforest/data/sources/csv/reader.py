@@ -6,7 +6,7 @@ and those too if a later row disagrees, are read as text and tried with every re
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, islice, pairwise
@@ -60,10 +60,10 @@ class CsvPart(Source):
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns, without the rows that are blank in every column."""
         wanted, last, n_blank = self.positions(names), None, 0
+        schema = pa.schema({name: self.numbers.get(name, _TEXT) for name in self.names})
+        yield pa.Table.from_batches([], schema).select(wanted)
         with self._text() as text:
-            reader = self._reader(text)
-            yield pa.Table.from_batches([], reader.schema).select(wanted)
-            for batch in reader:
+            for batch in self._batches(text, schema):
                 filled = _without_blank_rows(batch)
                 last, n_blank = filled if len(filled) else last, n_blank + len(batch) - len(filled)
                 if self.options.quotes is None and not self.is_checked:
@@ -73,7 +73,7 @@ class CsvPart(Source):
             self._check_end(last)
         self.is_checked, self.n_blank_rows = True, n_blank
 
-    def _reader(self, text: pa.NativeFile) -> csv.CSVStreamingReader:
+    def _batches(self, text: pa.NativeFile, schema: pa.Schema) -> Iterable[pa.RecordBatch]:
         n_above = self.layout.n_lines_above_rows
         size = min(max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(self.names)), 2**30)
         read = csv.ReadOptions(block_size=size, skip_rows=n_above, column_names=self.names)
@@ -81,7 +81,10 @@ class CsvPart(Source):
         parse = csv.ParseOptions(delimiter=mark, quote_char=quote, newlines_in_values=True)
         parse.invalid_row_handler = lambda row: "error" if row.text.strip(f"{mark} \t") else "skip"
         convert = csv.ConvertOptions(null_values=["", *MISSING_MARKERS], decimal_point=self.decimal)
-        convert.column_types = {name: self.numbers.get(name, _TEXT) for name in self.names}
+        convert.column_types = schema
+        # Arrow uses several threads only to read a file whole.
+        if size < self.file.size <= BLOCK_BYTES and PurePath(self.file.path).suffix not in _COMPRESSIONS:
+            return csv.read_csv(text, read, parse, convert).to_batches()
         return csv.open_csv(text, read, parse, convert)
 
     def _bytes(self) -> pa.NativeFile:

@@ -65,7 +65,9 @@ def test_csv_doubts_name_the_option_that_settles_them(tmp_path, text, message, o
     assert_array_equal(fitted(Table(path, **options))[:, 0], first_column)
 
 
-def test_csv_footer_is_found_across_blocks(tmp_path, monkeypatch):
+@pytest.mark.parametrize("most_read_whole", [0, 2**30])
+def test_csv_footer_is_found_across_blocks(tmp_path, monkeypatch, most_read_whole):
+    monkeypatch.setattr("fastforest.data.sources.csv.reader.BLOCK_BYTES", most_read_whole)
     monkeypatch.setattr("fastforest.data.sources.csv.reader._BLOCK_BYTES", 1)
     rows = "".join(f"{row},1\r\n" for row in range(5000))
     (tmp_path / "a.csv").write_text(f"a,b\r\n{rows}Total,5000\r\nEnd\r\n", encoding="utf-16", newline="")
