@@ -242,7 +242,7 @@ class Chain:
         `max_depth` keeps this round's trees shallower than the settings allow.
         """
         rules, n_together = self._growth.rules, len(self._drawn)
-        rules = rules._replace(max_depth=min(max_depth or rules.max_depth, rules.max_depth))
+        rules = rules._replace(max_depth=int(min(max_depth or rules.max_depth, rules.max_depth)))
         growing = *self._ordering, bind_batch(self._growth._replace(rules=rules), n_together, self._n_workers)
         if not (n_before := int(self._seeds[rows.N_STAGES])):
             self._draw_first_samples()
