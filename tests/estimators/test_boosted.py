@@ -119,6 +119,13 @@ def test_a_forest_that_drew_a_duplicate_of_every_row_stays_uncalibrated():
     assert_array_equal(plain.predict_proba(NEW), expected)
 
 
+def test_absolute_error_gives_noise_little_importance():
+    model = BoostedForestRegressor(loss="absolute_error", random_state=0).fit(
+        X, 2 * X[:, 0] + Y - MEAN[:N_ROWS]
+    )
+    assert model.feature_importances_[0] > 0.85
+
+
 def test_absolute_error_ignores_outliers():
     y = np.where(np.arange(N_ROWS) % 50, Y, 1e6)
     model = BoostedForestRegressor(loss="absolute_error", random_state=0).fit(X, y)

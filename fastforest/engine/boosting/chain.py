@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastforest.engine.boosting import leaves, rows
-from fastforest.engine.boosting.losses import Loss, Softmax
+from fastforest.engine.boosting.losses import Loss, Pinball, Softmax
 from fastforest.engine.criteria import Target
 from fastforest.engine.dtypes import CHILD, RANK, ROW, WEIGHT, feature_code_dtype
 from fastforest.engine.growth import Grown, Settings
@@ -138,6 +138,7 @@ class Chain:
         n_together: int = 1,
     ) -> None:
         self._n_rows, self._n_scores, self._n_workers = len(y), len(start), n_workers
+        self._is_pinball = isinstance(loss, Pinball)
         self._rows = _new_rows(y, weights, start, _in_vectors(len(start)) if isinstance(loss, Softmax) else 1)
         size, width = len(self._rows.y), self._rows.width
         self._n_chunks = -(-size // self._rows.chunk_rows)
@@ -247,11 +248,13 @@ class Chain:
         if not (n_before := int(self._seeds[rows.N_STAGES])):
             self._draw_first_samples()
         self._round.sizes[0], self._gains[:] = 0, 0
+        # A quantile's gradients keep their size as the fit improves, so the residuals give a gain its worth.
+        worth = self.dials[rows.TYPICAL] ** 2 if self._is_pinball else 1.0
         for stage in range(n_before, n_before + n_stages):
             tree = stage % n_together
             for launch in *(() if tree else growing), *self._finishing[tree], self._advancing[tree]:
                 launch()
-        return Grown(self._forest(n_stages), self._gains[:n_stages].copy())
+        return Grown(self._forest(n_stages), worth * self._gains[:n_stages])
 
     def _draw_first_samples(self) -> None:
         """Draw by the misfit that a first pass finds."""
