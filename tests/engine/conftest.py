@@ -19,13 +19,24 @@ def launched_kernels(pytestconfig):
     if not pytestconfig.getoption("--every-kernel", default=False):
         yield None
         return
-    launched, launch = set(), Kernel.__call__
+    launched, launch, bind = set(), Kernel.__call__, Kernel.bind
 
     def record(kernel, job, n_tasks, n_workers=1):
         if n_tasks:
             launched.add(kernel)
         launch(kernel, job, n_tasks, n_workers)
 
+    def bind_recording(kernel, job, n_tasks=1, n_workers=1):
+        run = bind(kernel, job, n_tasks, n_workers)
+
+        def record_run():
+            if n_tasks:
+                launched.add(kernel)
+            run()
+
+        return record_run
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Kernel, "__call__", record)
+        patch.setattr(Kernel, "bind", bind_recording)
         yield launched
