@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import numpy as np
 from matplotlib.figure import Figure
 
 import fastforest
@@ -86,7 +87,12 @@ class ThroughInterface(InFolder):
     def fit(self, estimator, interface, size):
         table, self.y = mixed_rows(size)
         self.X = INTERFACES[interface].make(table, self.new_path())
-        self.model = new_estimator(estimator).fit(self.X, self.y)
+        self.others, rows = {}, np.arange(len(self.y))
+        if estimator == "RandomSurvivalForest":
+            self.y = np.column_stack([rows % 3 > 0, 1 + self.y + rows % 7])
+        elif estimator == "CausalForest":
+            self.others = {"treatment": rows % 2}
+        self.model = new_estimator(estimator).fit(self.X, self.y, **self.others)
 
 
 class Estimators(ThroughInterface):
@@ -95,10 +101,10 @@ class Estimators(ThroughInterface):
     setup = ThroughInterface.fit
 
     def time_fit(self, *_):
-        self.model.fit(self.X, self.y)
+        self.model.fit(self.X, self.y, **self.others)
 
-    def time_predict_or_fill(self, estimator, *_):
-        (self.model.transform if estimator == "ForestImputer" else self.model.predict)(self.X)
+    def time_predict_or_transform(self, *_):
+        (self.model.predict if hasattr(self.model, "predict") else self.model.transform)(self.X)
 
 
 class Use(ThroughInterface):
