@@ -60,7 +60,7 @@ class CsvPart(Source):
     def read(self, names: list[str]) -> Iterator[pa.Table]:
         """Yield these columns, without the rows that are blank in every column."""
         wanted, last, n_blank = self.positions(names), None, 0
-        schema = pa.schema({name: self.numbers.get(name, _TEXT) for name in self.names})
+        schema = pa.schema([(name, self.numbers.get(name, _TEXT)) for name in self.names])  # names may repeat
         yield pa.Table.from_batches([], schema).select(wanted)
         with self._text() as text:
             for batch in self._batches(text, schema):

@@ -147,3 +147,11 @@ def test_damaged_utf16_names_the_file_and_the_option(tmp_path, encoding, n_rows,
     (tmp_path / "a.csv").write_bytes(("a,b\n" + "1,2\n" * n_rows + "3,").encode("utf-16") + damage)
     with pytest.raises(ValueError, match=r"Cannot decode .*a\.csv .*encoding="):
         fitted(Table(tmp_path / "a.csv", encoding=encoding))
+
+
+@pytest.mark.parametrize("header", ["x,x,b,z", "z,b,x,x"])
+def test_csv_names_that_repeat_do_not_move_the_wanted_column(tmp_path, header):
+    schema = read_training(pa.table({"b": [1, 2]}), None).schema
+    row = ",".join("5" if name == "b" else "9" for name in header.split(","))
+    (tmp_path / "a.csv").write_text(f"{header}\n{row}\n")
+    assert_array_equal(predicted(schema, tmp_path / "a.csv"), [[5]])
