@@ -229,6 +229,12 @@ def test_trees_on_a_large_table_start_shallow_and_deepen():
     assert [model.estimators_[tree].get_depth() for tree in (0, -1)] == [3, 9]
 
 
+def test_many_classes_on_the_largest_tables_have_one_moderate_depth():
+    rows = np.random.default_rng(1).normal(size=(400_001, 2))
+    model = BoostedForestClassifier(max_stages=1, random_state=0).fit(rows, np.arange(len(rows)) % 3)
+    assert model.estimators_[0].get_depth() == 9
+
+
 def test_sparse_rows_give_the_dense_model():
     rows = np.where(X > 0.5, X, 0)
     dense, packed = (BoostedForestRegressor(**QUICK).fit(one, Y) for one in (rows, sparse.csr_array(rows)))

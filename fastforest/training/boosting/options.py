@@ -189,14 +189,15 @@ _BY_SIZE = (
     _Defaults(float("inf"), 1, 32, 0.25, Depths(3, 12, 6), 50, 0.33, n_together=2),
 )
 _SAMPLE_ROWS, _LEAST_SHARE = 80_000, 0.03
+_MOST_DEPTH_OF_CLASSES = 9  # their trees never start shallow, so deeper ones would fit noise from the first
 
 
 def _depths_of(options: BoostedOptions, usual: Depths, target: Target) -> Depths:
     """Return the usual depths, deeper for random cuts. `max_depth` takes the place of the greatest."""
+    if target.has_shares:  # a tree needs leaves for many classes, and its depth is little of a stage's cost
+        usual = Depths._make([min(usual.most, _MOST_DEPTH_OF_CLASSES)] * 3)
     depths = [depth + 4 * options.random_cuts for depth in usual]
     most = options.max_depth or max(depths)
-    if target.has_shares:  # a tree needs leaves for many classes, and its depth is little of a stage's cost
-        return Depths(most, most, most)
     return Depths._make(most if depth == max(depths) else min(depth, most) for depth in depths)
 
 
